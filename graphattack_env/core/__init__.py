@@ -1,0 +1,1 @@
+"""Graphs, threats and the oracle, in NumPy and Numba alone."""

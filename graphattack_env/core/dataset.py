@@ -1,0 +1,47 @@
+"""A graph with its features, labels and split."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from graphattack_env.core.graph import Graph
+from graphattack_env.core.storage import content_hash
+
+SPLITS = ("train", "val", "test")
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """A case is a node or a graph, as `graph.task` says. `y` and the splits are over cases."""
+
+    name: str
+    graph: Graph
+    x: np.ndarray  # (nodes, features)
+    y: np.ndarray  # int64 (cases,): an index into `classes`, or -1 for no label
+    classes: tuple[object, ...]
+    train: np.ndarray  # the labelled cases that a victim learns from
+    val: np.ndarray
+    test: np.ndarray
+    keep_components: bool = False  # the true label holds only while no component splits or joins
+    notes: tuple[str, ...] = ()  # what loading merged, dropped or filled in
+    given_edges: np.ndarray | None = None  # (2, entries) as supplied, where loading changed them
+    given_weights: np.ndarray | None = None
+
+    def cases(self, split: str) -> np.ndarray:
+        """The cases to attack. An attacker needs no labels, so it trains on all not held out."""
+        if split not in SPLITS:
+            raise ValueError(f"split must be one of {', '.join(SPLITS)}, not {split!r}")
+        if split == "train":
+            free = np.ones(self.graph.num_cases, bool)
+            free[self.val] = free[self.test] = False
+            cases = np.flatnonzero(free)
+        else:
+            cases = getattr(self, split)
+        if not len(cases):
+            raise ValueError(f"the {split} split of {self.name} is empty")
+        return cases
+
+    @cached_property
+    def digest(self) -> str:
+        return content_hash(self.graph.digest, self.x, self.y, self.train, self.val, self.test)

@@ -1,0 +1,136 @@
+"""The immutable, undirected, simple graph that every other part shares."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from graphattack_env.core.storage import content_hash
+from graphattack_env.core.walks import Adjacency
+
+Edit = tuple[str, Any, Any]
+"""`("add" | "remove", u, v)` in the user's own node ids."""
+
+
+def as_flips(pairs: Any = ()) -> np.ndarray:
+    """Pairs of node numbers as the (k, 2) array that kernels take."""
+    return np.array(pairs, dtype=np.int32, order="C").reshape(-1, 2)
+
+
+def stack_flips(lists: list[np.ndarray]) -> np.ndarray:
+    """Lists of flips as one batch, padded with -1."""
+    batch = np.full((len(lists), max(map(len, lists), default=0), 2), -1, np.int32)
+    for row, flips in zip(batch, lists, strict=True):
+        row[: len(flips)] = flips
+    return batch
+
+
+def unpad(flips: np.ndarray) -> np.ndarray:
+    return flips[flips[:, 0] >= 0]
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """One graph whose nodes are the cases, or many side by side that are one case each.
+
+    Nodes are numbered 0 to n - 1 throughout. An edit is never applied to these arrays: it travels
+    beside them as a row of `flips` (see `walks`).
+    """
+
+    adjacency: Adjacency
+    ids: np.ndarray | None = None  # the user's name for each node, if not its number in its graph
+
+    @classmethod
+    def from_pairs(
+        cls,
+        num_nodes: int,
+        u: np.ndarray,
+        v: np.ndarray,
+        parts: np.ndarray | None = None,
+        ids: np.ndarray | None = None,
+    ) -> "Graph":
+        """Join each u to its v. Directions, repeats and self-loops are dropped."""
+        proper = u != v
+        u, v = u[proper].astype(np.int64), v[proper].astype(np.int64)
+        keys = np.concatenate([u * num_nodes + v, v * num_nodes + u])
+        keys.sort()
+        keys = keys[np.diff(keys, prepend=-1) > 0]
+        indptr = np.searchsorted(keys, np.arange(num_nodes + 1) * num_nodes)
+        starts = np.array(() if parts is None else parts, np.int64)
+        return cls(Adjacency(indptr, (keys % num_nodes).astype(np.int32), starts), ids)
+
+    @property
+    def num_nodes(self) -> int:
+        return len(self.adjacency.indptr) - 1
+
+    @property
+    def num_edges(self) -> int:
+        return len(self.adjacency.indices) // 2
+
+    @property
+    def task(self) -> str:
+        return "graph" if len(self.adjacency.parts) else "node"
+
+    @property
+    def num_cases(self) -> int:
+        return len(self.adjacency.parts) - 1 if self.task == "graph" else self.num_nodes
+
+    @cached_property
+    def degrees(self) -> np.ndarray:
+        return np.diff(self.adjacency.indptr)
+
+    @cached_property
+    def digest(self) -> str:
+        return content_hash(*self.adjacency)
+
+    def nodes_of(self, target: int) -> range:
+        """The nodes of the graph that a case belongs to."""
+        parts = self.adjacency.parts
+        return range(parts[target], parts[target + 1]) if len(parts) else range(self.num_nodes)
+
+    def neighbours(self, v: int) -> np.ndarray:
+        return self.adjacency.indices[self.adjacency.indptr[v] : self.adjacency.indptr[v + 1]]
+
+    def has_edge(self, u: int, v: int) -> bool:
+        return v in self.neighbours(u)
+
+    def rows(self, nodes: np.ndarray) -> np.ndarray:
+        """Every clean edge that leaves one of `nodes`, shape (2, entries)."""
+        counts = self.degrees[nodes]
+        shifts = self.adjacency.indptr[nodes] - (np.cumsum(counts) - counts)
+        entries = np.repeat(shifts, counts) + np.arange(counts.sum())
+        return np.stack([np.repeat(nodes, counts), self.adjacency.indices[entries]], dtype=np.int64)
+
+    def edited(self, entries: np.ndarray, flips: np.ndarray) -> np.ndarray:
+        """Apply flips to clean entries, shape (2, entries). A flip changes both directions."""
+        if not len(flips):
+            return entries
+        present = np.array([self.has_edge(u, v) for u, v in flips])
+        gone, new = (np.hstack([f.T, f.T[::-1]]) for f in (flips[present], flips[~present]))
+        code = np.array([self.num_nodes, 1])
+        keep = ~np.isin(entries[0] * code[0] + entries[1], code @ gone)
+        return np.hstack([entries.compress(keep, axis=1), new])
+
+    def edge_index(self, target: int, flips: np.ndarray) -> np.ndarray:
+        """The edited graph of a case as PyG lists it, with its nodes numbered from 0."""
+        nodes = self.nodes_of(target)
+        return self.edited(self.rows(np.arange(nodes.start, nodes.stop)), flips) - nodes.start
+
+    def node_id(self, target: int, v: int) -> Any:
+        return int(v) - self.nodes_of(target).start if self.ids is None else self.ids[v]
+
+    def case_id(self, target: int) -> Any:
+        """A node's id, or a graph's index in the data set."""
+        return self.node_id(target, target) if self.task == "node" else int(target)
+
+    def edits(self, target: int, flips: np.ndarray) -> list[Edit]:
+        """Flips as the user reads them."""
+        return [
+            (
+                "remove" if self.has_edge(u, v) else "add",
+                self.node_id(target, u),
+                self.node_id(target, v),
+            )
+            for u, v in flips
+        ]

@@ -1,0 +1,113 @@
+"""A threat as kernels see it, and the check of a finished list of flips.
+
+The check shares no logic with the listing of moves in `moves`, so each guards the other.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from graphattack_env.core.jit import kernel
+from graphattack_env.core.nodeset import NodeSet
+from graphattack_env.core.walks import (
+    Adjacency,
+    flip_count,
+    has_edge,
+    is_flipped,
+    node_range,
+    pair,
+    share_neighbour,
+    within,
+)
+
+ANYWHERE = -1
+
+
+class Rules(NamedTuple):
+    graph: Adjacency
+    budgets: np.ndarray  # int64 (cases,): moves, where a rewiring is one move and two flips
+    rewire: bool
+    add: bool
+    remove: bool
+    hops: int  # or ANYWHERE
+    radius: int  # or ANYWHERE
+    keep_components: bool
+
+
+LEGAL, OVER_BUDGET, NO_PAIR, REPEATED, WRONG_KIND, TOO_LONG, TOO_FAR, NO_REWIRING, SPLITS = range(9)
+FAULTS = {
+    OVER_BUDGET: "they exceed the budget",
+    NO_PAIR: "an edit does not join two different nodes of the case's graph",
+    REPEATED: "a pair of nodes is edited twice",
+    WRONG_KIND: "the threat does not allow that kind of edit",
+    TOO_LONG: "a new edge joins nodes that are too many hops apart",
+    TOO_FAR: "an edit is outside the radius of the target",
+    NO_REWIRING: "a rewiring removes (a, b) and then adds (a, c), where c is two hops from a",
+    SPLITS: "an edit splits a component, which changes the true label",
+}
+
+
+@kernel
+def _flip_fault(rules: Rules, target: int, flips: np.ndarray, i: int, spare: NodeSet) -> int:
+    graph, clean = rules.graph, flips[:0]
+    low, high = node_range(graph, target)
+    u, v = pair(flips, i)
+    if u == v or not (low <= u < high and low <= v < high):
+        return NO_PAIR
+    if is_flipped(flips[:i], u, v):
+        return REPEATED
+    removal = has_edge(graph, u, v)
+    if not (rules.remove if removal else rules.add):
+        return WRONG_KIND
+    if not removal and rules.hops != ANYWHERE and not within(graph, clean, u, v, rules.hops, spare):
+        return TOO_LONG
+    if rules.radius != ANYWHERE and not (
+        within(graph, clean, target, u, rules.radius, spare)
+        or within(graph, clean, target, v, rules.radius, spare)
+    ):
+        return TOO_FAR
+    return LEGAL
+
+
+@kernel
+def _fault(rules: Rules, target: int, padded: np.ndarray, spare: NodeSet) -> int:
+    graph, flips = rules.graph, padded[: flip_count(padded)]
+    step = 2 if rules.rewire else 1
+    if len(flips) > rules.budgets[target] * step:
+        return OVER_BUDGET
+    for i in range(len(flips), len(padded)):
+        if padded[i, 0] != -1 or padded[i, 1] != -1:
+            return NO_PAIR
+    for i in range(len(flips)):
+        fault = _flip_fault(rules, target, flips, i, spare)
+        if fault != LEGAL:
+            return fault
+    if len(flips) % step:
+        return NO_REWIRING
+    for i in range(0, len(flips), step):
+        a, b = pair(flips, i)
+        if rules.rewire:
+            kept, c = pair(flips, i + 1)
+            if kept != a or not has_edge(graph, a, b) or has_edge(graph, a, c):
+                return NO_REWIRING
+            if not share_neighbour(graph, flips[:i], a, c):
+                return NO_REWIRING
+        after = flips[: i + step]
+        if rules.keep_components and not within(graph, after, a, b, len(graph.indptr), spare):
+            return SPLITS
+    return LEGAL
+
+
+@kernel
+def first_fault(
+    rules: Rules, targets: np.ndarray, batch: np.ndarray, sets: np.ndarray
+) -> tuple[int, int]:
+    """The index and the fault of the first illegal query in a batch, or (-1, LEGAL)."""
+    for query in range(len(targets)):
+        target = targets[query]
+        if not 0 <= target < len(rules.budgets):
+            return query, NO_PAIR
+        fault = _fault(rules, target, batch[query], sets[0])
+        if fault != LEGAL:
+            return query, fault
+    return -1, LEGAL

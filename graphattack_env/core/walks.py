@@ -1,0 +1,166 @@
+"""Kernels that look around a graph: the clean CSR arrays under an overlay of flips.
+
+`flips` is an int32 array of shape (k, 2). Each row is a pair of nodes whose edge is toggled, and no
+pair comes twice. A batch has shape (queries, k, 2), with unused rows set to -1.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from graphattack_env.core.jit import intp, kernel
+from graphattack_env.core.nodeset import NodeSet, add, clear, member, position, size
+
+
+class Adjacency(NamedTuple):
+    indptr: np.ndarray  # int64 (nodes + 1,)
+    indices: np.ndarray  # int32 (2 * edges,), ascending within a row
+    parts: np.ndarray  # int64 (graphs + 1,): where each graph starts; empty for node tasks
+
+
+@kernel
+def clean_degree(graph: Adjacency, v: int) -> int:
+    return graph.indptr[v + 1] - graph.indptr[v]
+
+
+@kernel
+def clean_neighbour(graph: Adjacency, v: int, i: int) -> int:
+    return intp(graph.indices[np.uintp(graph.indptr[v] + i)])
+
+
+@kernel
+def node_range(graph: Adjacency, target: int) -> tuple[int, int]:
+    """The nodes of the graph that a case belongs to."""
+    if len(graph.parts):
+        return graph.parts[target], graph.parts[target + 1]
+    return 0, len(graph.indptr) - 1
+
+
+@kernel
+def has_edge(graph: Adjacency, u: int, v: int) -> bool:
+    """Whether the clean graph joins u and v."""
+    low, end = graph.indptr[u], graph.indptr[u + 1]
+    high = end
+    while low < high:
+        middle = (low + high) >> 1
+        if graph.indices[np.uintp(middle)] < v:
+            low = middle + 1
+        else:
+            high = middle
+    return low < end and graph.indices[low] == v
+
+
+@kernel
+def flip_count(padded: np.ndarray) -> int:
+    count = 0
+    while count < len(padded) and padded[count, 0] >= 0:
+        count += 1
+    return count
+
+
+@kernel
+def pair(flips: np.ndarray, i: int) -> tuple[int, int]:
+    return intp(flips[i, 0]), intp(flips[i, 1])
+
+
+@kernel
+def other_end(flips: np.ndarray, i: int, v: int) -> int:
+    """The partner of v in flip i, or -1 if that flip is elsewhere."""
+    a, b = pair(flips, i)
+    return b if a == v else a if b == v else -1
+
+
+@kernel
+def is_flipped(flips: np.ndarray, u: int, v: int) -> bool:
+    for i in range(len(flips)):  # noqa: SIM110 (Numba has no generator expressions)
+        if other_end(flips, i, u) == v:
+            return True
+    return False
+
+
+@kernel
+def linked(graph: Adjacency, flips: np.ndarray, u: int, v: int) -> bool:
+    """Whether the edited graph joins u and v."""
+    return has_edge(graph, u, v) != is_flipped(flips, u, v)
+
+
+@kernel
+def degree(graph: Adjacency, flips: np.ndarray, v: int) -> int:
+    count = clean_degree(graph, v)
+    for i in range(len(flips)):
+        u = other_end(flips, i, v)
+        if u >= 0:
+            count += -1 if has_edge(graph, v, u) else 1
+    return count
+
+
+@kernel
+def span(graph: Adjacency, flips: np.ndarray, v: int) -> int:
+    """How far to count with `neighbour` to meet all of v's neighbours in the edited graph."""
+    return clean_degree(graph, v) + len(flips)
+
+
+@kernel
+def neighbour(graph: Adjacency, flips: np.ndarray, v: int, i: int) -> int:
+    """Entry i of v's row in the edited graph, or -1 for a gap."""
+    clean = clean_degree(graph, v)
+    if i < clean:
+        u = clean_neighbour(graph, v, i)
+        return -1 if is_flipped(flips, v, u) else u
+    u = other_end(flips, i - clean, v)
+    return -1 if u < 0 or has_edge(graph, v, u) else u
+
+
+@kernel
+def grow(graph: Adjacency, flips: np.ndarray, nodes: NodeSet, start: int, limit: int) -> int:
+    """Add the neighbours of the members from `start` on, up to `limit` members in all.
+
+    Returns where the new ring starts, so that repeated calls make a breadth-first search.
+    """
+    stop = size(nodes)
+    for index in range(start, stop):
+        v = member(nodes, index)
+        for i in range(span(graph, flips, v)):
+            if size(nodes) >= limit:
+                return stop
+            u = neighbour(graph, flips, v, i)
+            if u >= 0:
+                add(nodes, u)
+    return stop
+
+
+@kernel
+def ball(graph: Adjacency, flips: np.ndarray, nodes: NodeSet, centre: int, hops: int) -> None:
+    """Fill an empty set with the nodes at most `hops` from `centre`, nearest first."""
+    add(nodes, centre)
+    start = intp(0)
+    for _ in range(hops):
+        if start == size(nodes):
+            break
+        start = grow(graph, flips, nodes, start, len(graph.indptr))
+
+
+@kernel
+def share_neighbour(graph: Adjacency, flips: np.ndarray, u: int, v: int) -> bool:
+    if clean_degree(graph, u) > clean_degree(graph, v):
+        u, v = v, u
+    for i in range(span(graph, flips, u)):
+        w = neighbour(graph, flips, u, i)
+        if w >= 0 and linked(graph, flips, v, w):
+            return True
+    return False
+
+
+@kernel
+def within(graph: Adjacency, flips: np.ndarray, u: int, v: int, hops: int, spare: NodeSet) -> bool:
+    """Whether u and v are at most `hops` apart."""
+    if u == v or hops == 0:
+        return u == v
+    if linked(graph, flips, u, v):
+        return True
+    if hops <= 2:
+        return hops == 2 and share_neighbour(graph, flips, u, v)
+    ball(graph, flips, spare, u, hops)
+    found = position(spare, v) >= 0
+    clear(spare)
+    return found

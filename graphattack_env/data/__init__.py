@@ -1,0 +1,1 @@
+"""Named data sets, generators, and the user's own graphs."""

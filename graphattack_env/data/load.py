@@ -1,0 +1,78 @@
+"""One door for every kind of data."""
+
+import functools
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import networkx as nx
+import scipy.sparse as sp
+import torch
+from torch_geometric.data import Data
+
+from graphattack_env.core.dataset import Dataset
+from graphattack_env.core.naming import base_name, build, unknown
+from graphattack_env.data import assemble as cleanup
+from graphattack_env.data import planetoid
+from graphattack_env.data.assemble import Supplied
+from graphattack_env.data.generators import GENERATORS
+from graphattack_env.data.objects import from_networkx, from_pyg, from_scipy, side_by_side
+from graphattack_env.data.tu import find_tu, read_tu
+
+
+def load_dataset(
+    source: Any, *, seed: int = 0, largest_component: bool = False, **options: Any
+) -> Dataset:
+    """Load a data set by name, from a file, or from a PyG, networkx or scipy object.
+
+    `seed` draws the split where the source has none. `options` go to the source's reader.
+    """
+    if isinstance(source, Dataset):
+        return source
+    if isinstance(source, str) and _is_name(source):
+        name, supplied = source, _named(source, seed, **options)
+    elif isinstance(source, str | os.PathLike):
+        name, supplied = Path(source).name, read_tu(Path(source), **options)
+    else:
+        name, supplied = "your data", _from_memory(source, **options)
+    if largest_component:
+        supplied = cleanup.largest_component(supplied)
+    return cleanup.assemble(name, supplied, seed)
+
+
+def _is_name(text: str) -> bool:
+    return base_name(text) in (*GENERATORS, *planetoid.NAMES) or not Path(text).exists()
+
+
+def _named(name: str, seed: int) -> Supplied:
+    if base_name(name) in GENERATORS:
+        return build("data set", name, {n: functools.partial(g, seed) for n, g in GENERATORS.items()})
+    if name.lower() in planetoid.NAMES:
+        return planetoid.read_planetoid(name.lower())
+    try:
+        path = find_tu(name)
+    except FileNotFoundError as error:
+        known = unknown("data set", name, [*GENERATORS, *planetoid.NAMES])
+        raise FileNotFoundError(f"{known}, a TU data set or a path ({error})") from error
+    return read_tu(path)
+
+
+def _from_memory(source: Any, **options: Any) -> Supplied:
+    if isinstance(source, Data):
+        return from_pyg(source, **options)
+    if isinstance(source, nx.Graph):
+        return from_networkx(source, **options)
+    if sp.issparse(source):
+        return from_scipy(source, **options)
+    if isinstance(source, tuple) and source and sp.issparse(source[0]):
+        return from_scipy(*source, **options)
+    if isinstance(source, Sequence | torch.utils.data.Dataset):
+        graphs = [_from_memory(graph, **options) for graph in source]  # type: ignore[union-attr]
+        if not graphs:
+            raise ValueError("the list of graphs is empty")
+        return graphs[0] if len(graphs) == 1 else side_by_side(graphs)
+    raise TypeError(
+        "dataset must be a name, a path, a PyG Data, a networkx graph, a scipy sparse matrix or a "
+        f"list of graphs, not {type(source).__name__}"
+    )

@@ -1,0 +1,1 @@
+"""The models under attack: building, training, probing and querying them."""

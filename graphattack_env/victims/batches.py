@@ -1,0 +1,57 @@
+"""The inputs on which a whole model is run for some cases."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from graphattack_env.core.graph import Graph, unpad
+
+
+class Piece(NamedTuple):
+    """Part of a data set's graph, renumbered from 0."""
+
+    nodes: np.ndarray  # ascending numbers in the whole graph; graphs of a batch may repeat
+    edge_index: np.ndarray
+    batch: np.ndarray | None = None
+
+
+def graph_batch(graph: Graph, targets: np.ndarray, flips: np.ndarray | None = None) -> Piece:
+    """The edited graphs of some cases, side by side."""
+    starts = graph.adjacency.parts[targets]
+    sizes = graph.adjacency.parts[targets + 1] - starts
+    batch = np.repeat(np.arange(len(targets)), sizes)
+    offsets = np.cumsum(sizes) - sizes
+    nodes = np.arange(len(batch)) + (starts - offsets)[batch]
+    if flips is None:
+        shift = np.repeat((starts - offsets)[batch], graph.degrees[nodes])
+        return Piece(nodes, graph.rows(nodes) - shift, batch)
+    each = zip(targets, flips, offsets, strict=True)
+    edges = [graph.edge_index(target, unpad(row)) + offset for target, row, offset in each]
+    return Piece(nodes, np.hstack(edges), batch)
+
+
+def receptive_field(graph: Graph, target: int, depth: int, pairs: np.ndarray) -> Piece:
+    """The clean edges that can matter to a target under any flips among `pairs`.
+
+    These are all the edges of nodes up to `depth` hops away. The outermost ones give those nodes
+    their true degrees. Edges keep their numbers in the whole graph.
+    """
+    extra = np.hstack([pairs.T, pairs.T[::-1]])
+    inside = np.zeros(graph.num_nodes, bool)
+    inside[target] = True
+    ring = np.array([target])
+    for _ in range(depth):
+        reached = np.concatenate([graph.rows(ring)[1], extra[1, inside[extra[0]]]])
+        ring = np.unique(reached[~inside[reached]])
+        inside[ring] = True
+    entries = graph.rows(np.flatnonzero(inside))
+    inward = entries[::-1, ~inside[entries[1]]]
+    inside[inward[0]] = inside[extra[0]] = True
+    return Piece(np.flatnonzero(inside), np.hstack([entries, inward]))
+
+
+def renumber(piece: Piece, numbers: np.ndarray | int) -> np.ndarray:
+    """Positions in `piece.nodes` of nodes numbered in the whole graph."""
+    position = np.empty(piece.nodes[-1] + 1, np.int64)
+    position[piece.nodes] = np.arange(len(piece.nodes))
+    return position[numbers]

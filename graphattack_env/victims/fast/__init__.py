@@ -1,0 +1,1 @@
+"""Queries answered by kernels that recompute only what an edit can reach."""

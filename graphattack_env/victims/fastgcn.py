@@ -1,0 +1,54 @@
+"""Training a GCN by layer-wise importance sampling (FastGCN: Chen, Ma and Xiao 2018).
+
+A step reads a batch of labelled nodes and a bounded sample of nodes for each layer below, so its
+cost does not depend on the size of the graph. As in the paper, `Â·X` is computed once, exactly, and
+validation and inference use every neighbour.
+"""
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from graphattack_env.core.dataset import Dataset
+from graphattack_env.victims.network import Network
+from graphattack_env.victims.training import fit
+
+BATCH_SIZE = 256
+SAMPLES = 1024
+
+
+def train_by_sampling(network: Network, dataset: Dataset, x: Tensor, epochs: int | None) -> None:
+    indptr, indices, _ = dataset.graph.adjacency
+    scale = sp.diags_array((dataset.graph.degrees + 1.0) ** -0.5, dtype=np.float32)
+    links = sp.csr_array((np.ones(len(indices), np.float32), indices, indptr), scale.shape)
+    normalised = (scale @ links @ scale + scale @ scale).tocsr()
+    smoothed = torch.as_tensor(normalised @ x.cpu().numpy(), device=x.device)
+    rng = np.random.default_rng(int(torch.randint(2**31, ())))
+
+    def layer(depth: int, nodes: np.ndarray) -> Tensor:
+        conv = network.convs[depth]
+        if depth == 0:
+            return conv.lin(smoothed[nodes]) + conv.bias
+        block = normalised[nodes].tocoo()
+        below, column = np.unique(block.col, return_inverse=True)
+        weight, row = block.data, block.row
+        if network.training and len(below) > SAMPLES:
+            # Keep a node with a chance that follows its column's squared norm, and reweight it.
+            importance = np.bincount(column, weight**2)
+            chance = np.minimum(1, SAMPLES * importance / importance.sum())
+            kept = rng.random(len(below)) < chance
+            entries = kept[column]
+            weight, row = (weight / chance[column])[entries], row[entries]
+            below, column = below[kept], (np.cumsum(kept) - 1)[column[entries]]
+        h = F.dropout(network.act(layer(depth - 1, below)), network.dropout, network.training)
+        messages = conv.lin(h)[column] * x.new_tensor(weight).unsqueeze(-1)
+        rows = torch.as_tensor(row, device=x.device)
+        return conv.bias.expand(len(nodes), -1).index_add(0, rows, messages)
+
+    def predict(cases: np.ndarray) -> Tensor:
+        return layer(len(network.convs) - 1, cases)
+
+    epochs = epochs or int(np.clip(1_000_000 // len(dataset.train), 5, 200))
+    fit(network, dataset, predict, BATCH_SIZE, epochs, rate=0.01, decay=5e-4)
