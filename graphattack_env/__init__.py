@@ -1,0 +1,57 @@
+"""Measure how robust a graph neural network is.
+
+Importing the package registers the `GraphAttack/...` environments. The names below, and torch with
+them, load on first use.
+"""
+
+import importlib
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+from graphattack_env.envs.registration import register
+
+if TYPE_CHECKING:
+    from graphattack_env.agents.agent import Agent, load_agent
+    from graphattack_env.agents.training import train
+    from graphattack_env.data.export import to_pyg
+    from graphattack_env.data.load import load_dataset
+    from graphattack_env.evaluation.comparison import compare
+    from graphattack_env.evaluation.judge import evaluate, replay
+    from graphattack_env.evaluation.report import Report
+    from graphattack_env.evaluation.stored import load_report
+
+__version__ = version("graphattack-env")
+__all__ = [
+    "Agent",
+    "Report",
+    "compare",
+    "evaluate",
+    "load_agent",
+    "load_dataset",
+    "load_report",
+    "replay",
+    "to_pyg",
+    "train",
+]
+
+_HOMES = {
+    "Agent": "agents.agent",
+    "Report": "evaluation.report",
+    "compare": "evaluation.comparison",
+    "evaluate": "evaluation.judge",
+    "load_agent": "agents.agent",
+    "load_dataset": "data.load",
+    "load_report": "evaluation.stored",
+    "replay": "evaluation.judge",
+    "to_pyg": "data.export",
+    "train": "agents.training",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+register()

@@ -42,6 +42,10 @@ class Dataset:
             raise ValueError(f"the {split} split of {self.name} is empty")
         return cases
 
+    def class_name(self, index: int) -> object:
+        """The user's name for a class. A model may have more outputs than the labels use."""
+        return self.classes[index] if index < len(self.classes) else int(index)
+
     @cached_property
     def digest(self) -> str:
         return content_hash(self.graph.digest, self.x, self.y, self.train, self.val, self.test)

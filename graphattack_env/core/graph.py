@@ -1,5 +1,6 @@
 """The immutable, undirected, simple graph that every other part shares."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -123,6 +124,41 @@ class Graph:
     def case_id(self, target: int) -> Any:
         """A node's id, or a graph's index in the data set."""
         return self.node_id(target, target) if self.task == "node" else int(target)
+
+    def case_numbers(self, ids: Iterable[Any]) -> np.ndarray:
+        """The inverse of `case_id`."""
+        if self.task == "node" and self.ids is not None:
+            return np.array([self._number(0, name) for name in ids], np.int64)
+        numbers = np.asarray(ids if isinstance(ids, np.ndarray) else list(ids))
+        if numbers.size and numbers.dtype.kind not in "iu":
+            raise ValueError(f"the cases are numbered from 0, so {numbers.flat[0]!r} is not one")
+        if (strays := numbers[(numbers < 0) | (numbers >= self.num_cases)]).size:
+            raise ValueError(f"there is no case {strays[0]}; the last is {self.num_cases - 1}")
+        return numbers.astype(np.int64)
+
+    def flips(self, target: int, edits: Iterable[Edit]) -> np.ndarray:
+        """The inverse of `edits`."""
+        pairs = []
+        for kind, a, b in edits:
+            pairs.append((self._number(target, a), self._number(target, b)))
+            if kind != ("remove" if self.has_edge(*pairs[-1]) else "add"):
+                raise ValueError(f"cannot {kind} the edge ({a!r}, {b!r}) in this graph")
+        return as_flips(pairs)
+
+    @cached_property
+    def _numbers(self) -> dict[Any, int]:
+        return {} if self.ids is None else {name: v for v, name in enumerate(self.ids)}
+
+    def _number(self, target: int, name: Any) -> int:
+        nodes = self.nodes_of(target)
+        try:
+            if self.ids is None:
+                return nodes[range(len(nodes)).index(name)]
+            if self.task == "node":
+                return self._numbers[name]
+            return nodes[self.ids[nodes.start : nodes.stop].tolist().index(name)]
+        except (KeyError, ValueError):
+            raise ValueError(f"the graph has no node {name!r}") from None
 
     def edits(self, target: int, flips: np.ndarray) -> list[Edit]:
         """Flips as the user reads them."""

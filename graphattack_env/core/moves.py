@@ -173,7 +173,7 @@ def next_picks(scene: Scene, a: int, b: int, out: NodeSet, limit: int) -> None:
 
 
 @kernel
-def _moves_from(scene: Scene, a: int, out: np.ndarray) -> int:
+def moves_from(scene: Scene, a: int, out: np.ndarray) -> int:
     """Count the moves that start at a, and write them to `out` unless it is empty."""
     picks, thirds = scene.sets[PICKS], scene.sets[THIRDS]
     unlimited, nobody = len(scene.rules.graph.indptr), intp(-1)
@@ -237,6 +237,6 @@ def list_moves(
     scene = Scene(rules, target, flips, sets, near, False)
     written = 0
     for i in range(len(firsts)):
-        counts[i] = _moves_from(scene, firsts[i], out[written:])
+        counts[i] = moves_from(scene, firsts[i], out[written:])
         written += counts[i]
     clear(sets[SHOWN])

@@ -1,11 +1,13 @@
 """Where caches go, how files are written, and how content is named."""
 
 import hashlib
+import json
 import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import platformdirs
@@ -43,3 +45,28 @@ def content_hash(*parts: object) -> str:
             digest.update(repr(part).encode())
         digest.update(b"\0")
     return digest.hexdigest()[:20]
+
+
+def write_versioned(path: str | Path, kind: str, version: int, content: dict[str, Any]) -> None:
+    text = json.dumps({"format": kind, "format_version": version, **content}, indent=1)
+    with atomic(path) as draft:
+        draft.write_text(text + "\n", encoding="utf-8")
+
+
+def read_versioned(path: str | Path, kind: str, version: int) -> dict[str, Any]:
+    try:
+        content = json.loads(Path(path).read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{path} is not JSON: {error}") from error
+    return check_version(content, path, kind, version)
+
+
+def check_version(content: Any, path: str | Path, kind: str, version: int) -> dict[str, Any]:
+    if not isinstance(content, dict) or content.get("format") != kind:
+        raise ValueError(f"{path} is not a {kind} file")
+    if content.get("format_version") != version:
+        raise ValueError(
+            f"{path} has format version {content.get('format_version')!r}, and this release reads "
+            f"version {version}. Upgrade graphattack-env"
+        )
+    return content

@@ -20,7 +20,7 @@ from graphattack_env.victims.builtin import feasible, trained
 from graphattack_env.victims.guard import inference
 from graphattack_env.victims.model import Model
 from graphattack_env.victims.network import Network
-from graphattack_env.victims.probe import probe, sample_input
+from graphattack_env.victims.probe import probe, sample_input, small_input
 from graphattack_env.victims.stock import as_network
 from graphattack_env.victims.victim import WHOLE_GRAPH_EDGES, Victim
 
@@ -32,7 +32,7 @@ def bind(victim: Any, dataset: Dataset, seed: int, device: torch.device) -> Vict
         architecture = feasible(Architecture.parse(victim), dataset)
         network = trained(architecture, dataset, seed, device)
         name = architecture.name + victim[len(base_name(victim)) :]
-        model = Model(network, dataset, _small_input(dataset))
+        model = Model(network, dataset, small_input(dataset))
         return Victim(name, dataset, model, network, batches=dataset.graph.task == "graph")
     if not callable(victim):
         raise TypeError(f"victim must be a name or a callable, not {type(victim).__name__}")
@@ -48,19 +48,12 @@ def _own(function: Callable[..., Any], dataset: Dataset) -> Victim:
     if network is not None and (network.pool is None) != (graph.task == "node"):
         network = None
     if network is not None and graph.num_edges > WHOLE_GRAPH_EDGES and dataset.given_edges is None:
-        model, batches = Model(function, dataset, _small_input(dataset)), graph.task == "graph"
+        model, batches = Model(function, dataset, small_input(dataset)), graph.task == "graph"
     else:
         model = Model(function, dataset, sample_input(dataset))
         batches = probe(model, dataset)
     name = getattr(function, "__name__", type(function).__name__)
     return Victim(name.strip("<>"), dataset, model, network, batches)
-
-
-def _small_input(dataset: Dataset) -> Piece:
-    if dataset.graph.task == "graph":
-        return sample_input(dataset)
-    field = receptive_field(dataset.graph, int(np.argmin(dataset.graph.degrees)), 1, as_flips())
-    return Piece(field.nodes, renumber(field, field.edge_index))
 
 
 def _import(reference: str) -> Callable[..., Any]:

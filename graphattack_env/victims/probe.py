@@ -5,7 +5,7 @@ import torch
 
 from graphattack_env.core.dataset import Dataset
 from graphattack_env.core.graph import as_flips
-from graphattack_env.victims.batches import Piece, graph_batch
+from graphattack_env.victims.batches import Piece, graph_batch, receptive_field, renumber
 from graphattack_env.victims.model import Model
 from graphattack_env.victims.outputs import UnusableModel
 
@@ -17,6 +17,14 @@ def sample_input(dataset: Dataset) -> Piece:
     if graph.task == "node":
         return Piece(np.arange(graph.num_nodes), graph.edge_index(0, as_flips()))
     return graph_batch(graph, _sample_cases(dataset))
+
+
+def small_input(dataset: Dataset) -> Piece:
+    """A cheap input for a model that is known to accept any part of the graph."""
+    if dataset.graph.task == "graph":
+        return sample_input(dataset)
+    field = receptive_field(dataset.graph, int(np.argmin(dataset.graph.degrees)), 1, as_flips())
+    return Piece(field.nodes, renumber(field, field.edge_index))
 
 
 def probe(model: Model, dataset: Dataset) -> bool:

@@ -1,0 +1,1 @@
+"""Agents that learn to attack through the environments alone."""

@@ -1,0 +1,68 @@
+"""An agent's best perturbations, by beam search over its picks. No query is made here."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from graphattack_env.agents.agent import Agent
+from graphattack_env.agents.encoder import ILLEGAL
+from graphattack_env.envs.episodes import Episodes
+from graphattack_env.envs.problem import Problem
+
+MIN_BEAM = 4
+SLOTS_AT_ONCE = 2**18
+
+
+class Plan(NamedTuple):
+    ranked: list[np.ndarray]  # distinct lists of flips, best first
+    hides_moves: bool
+
+
+def proposals(agent: Agent, problem: Problem, targets: np.ndarray, count: int) -> Iterator[Plan]:
+    """Up to `count` perturbations for each target."""
+    # Twice the count, because two orders of picks can give the same edits.
+    beam = min(max(MIN_BEAM, 2 * count), max(count, SLOTS_AT_ONCE // problem.frame.nodes))
+    step = max(1, SLOTS_AT_ONCE // (beam * problem.frame.nodes))
+    for start in range(0, len(targets), step):
+        for plan in _search(agent, problem, targets[start : start + step], beam):
+            yield plan._replace(ranked=plan.ranked[:count])
+
+
+def _search(agent: Agent, problem: Problem, targets: np.ndarray, beam: int) -> Iterator[Plan]:
+    episodes = Episodes(problem, len(targets) * beam, problem.oracle(max_queries=0))
+    boards, firsts = episodes.boards, np.arange(len(targets)) * beam
+    episodes.start(firsts, targets)
+    hides = [episodes.hides_moves(e) for e in firsts]
+    merit = np.full(len(targets) * beam, -np.inf)  # of each line of picks; -inf is an empty place
+    merit[firsts] = 0
+    while len(live := np.flatnonzero(~boards.done)):
+        scores = agent.scores(episodes.observe(copy=False), live)
+        legal = (scores > ILLEGAL / 2).numpy()
+        gains = scores.numpy()
+        if agent.ranks_by == "policy":
+            gains = merit[live, None] + scores.log_softmax(1).numpy()
+        options = np.full((len(merit), scores.shape[1]), -np.inf)
+        options[:, 0] = merit  # a finished line stays in the running
+        options[live] = np.where(legal, gains, -np.inf)
+        options = options.reshape(len(targets), -1)
+        best = np.argsort(-options, axis=1, kind="stable")[:, :beam]
+        parents, picks = np.divmod(best, scores.shape[1])
+        merit = np.take_along_axis(options, best, axis=1).ravel()
+        episodes.branch((firsts[:, None] + parents).ravel())
+        boards.done[merit == -np.inf] = True
+        episodes.step(picks.ravel())
+        _drop_repeats(episodes, merit, beam)
+    for first, hidden in zip(firsts, hides, strict=True):
+        lines = [e for e in range(first, first + beam) if merit[e] > -np.inf]
+        yield Plan([episodes.flips(e) for e in lines], hidden)
+
+
+def _drop_repeats(episodes: Episodes, merit: np.ndarray, beam: int) -> None:
+    """Of the lines that have reached the same graph, keep the first, which is the best."""
+    boards, seen = episodes.boards, set()
+    for e in np.flatnonzero((merit > -np.inf) & (boards.status["first"] < 0)):
+        graph = (e // beam, frozenset(map(frozenset, episodes.flips(e).tolist())))
+        if graph in seen:
+            merit[e], boards.done[e] = -np.inf, True
+        seen.add(graph)

@@ -1,0 +1,122 @@
+"""The files of a training run: its checkpoint, its logs and its learning curve."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import safetensors.torch
+import torch
+from filelock import FileLock, Timeout
+from safetensors import SafetensorError
+from torch import Tensor
+
+from graphattack_env.agents.agent import MANIFEST
+from graphattack_env.core.storage import atomic, check_version
+
+FORMAT, VERSION = "graphattack-checkpoint", 1
+
+
+@dataclass
+class Progress:
+    """How far a run has come. `history` has one row for each validation."""
+
+    episodes: int = 0
+    queries: int = 0
+    seconds: float = 0.0
+    best: float = -1.0
+    history: list[dict[str, float]] = field(default_factory=list)
+
+
+class RunFolder:
+    """Held by one process at a time. `identity` is all that must match for a run to resume."""
+
+    def __init__(self, path: str | Path, identity: dict[str, Any]) -> None:
+        self.path, self.identity = Path(path), json.loads(json.dumps(identity))
+        self.checkpoint = self.path / "checkpoint.safetensors"
+        self._lock = FileLock(self.path / ".lock", timeout=0)
+        self._board: Any = None
+
+    def __enter__(self) -> "RunFolder":
+        if (self.path / MANIFEST).exists() and not self.checkpoint.exists():
+            raise FileExistsError(f"{self.path} holds a saved agent; choose another folder")
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            self._lock.acquire()
+        except Timeout:
+            raise FileExistsError(f"another run is training in {self.path}") from None
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._board is not None:
+            self._board.close()
+        self._lock.release()
+
+    def load(self) -> tuple[Progress, dict[str, Tensor]] | None:
+        if not self.checkpoint.exists():
+            return None
+        try:
+            with safetensors.safe_open(self.checkpoint, "pt") as file:
+                header = json.loads((file.metadata() or {}).get("run", "null"))
+                tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        except SafetensorError as error:
+            raise ValueError(f"{self.checkpoint} is damaged: {error}") from error
+        before = check_version(header, self.checkpoint, FORMAT, VERSION)["identity"]
+        if changed := [key for key, value in self.identity.items() if before.get(key) != value]:
+            key = changed[0]
+            raise FileExistsError(
+                f"{self.path} holds a run with {key} = {before.get(key)}, not {self.identity[key]}. "
+                "Repeat its settings to resume it, or choose another folder"
+            )
+        return Progress(**header["progress"]), tensors
+
+    def save(self, progress: Progress, tensors: dict[str, Tensor]) -> None:
+        header = {"format": FORMAT, "format_version": VERSION, "identity": self.identity}
+        metadata = {"run": json.dumps(header | {"progress": asdict(progress)})}
+        content = safetensors.torch.save({k: v.cpu().clone() for k, v in tensors.items()}, metadata)
+        with atomic(self.checkpoint) as draft:
+            draft.write_bytes(content)
+
+    def log(self, history: list[dict[str, float]]) -> None:
+        """Record the last row. Rows that a killed run wrote after its checkpoint are replaced."""
+        from torch.utils.tensorboard import SummaryWriter
+
+        step = int(history[-1]["episodes"])
+        self._board = self._board or SummaryWriter(self.path / "tensorboard", purge_step=step)
+        for name, value in history[-1].items():
+            self._board.add_scalar(name, value, step)
+        self._board.flush()
+        with atomic(self.path / "progress.csv") as draft:
+            pd.DataFrame(history).to_csv(draft, index=False)
+
+    def plot(self, history: list[dict[str, float]], title: str) -> None:
+        from matplotlib.figure import Figure
+        from matplotlib.ticker import PercentFormatter, StrMethodFormatter
+
+        table = pd.DataFrame(history)
+        figure = Figure(figsize=(7, 4), layout="constrained")
+        axes = figure.subplots()
+        axes.plot(table.episodes, table.val_success, "o-", label="validation cases, best attempt")
+        axes.plot(table.episodes, table.train_success, "--", label="training cases, exploring")
+        axes.set(xlabel="training episodes", ylabel="predictions changed", ylim=(0, None))
+        axes.set_title(title, parse_math=False)
+        axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.legend()
+        axes.grid(alpha=0.3)
+        with atomic(self.path / "learning-curve.png") as draft:
+            figure.savefig(draft, dpi=120)
+
+
+def optimizer_tensors(optimizer: torch.optim.Optimizer) -> dict[str, Tensor]:
+    state = optimizer.state_dict()["state"]
+    return {f"{i}.{name}": value for i, values in state.items() for name, value in values.items()}
+
+
+def restore_optimizer(optimizer: torch.optim.Optimizer, tensors: dict[str, Tensor]) -> None:
+    state: dict[int, dict[str, Tensor]] = {}
+    for key, value in tensors.items():
+        index, name = key.split(".")
+        state.setdefault(int(index), {})[name] = value
+    optimizer.load_state_dict(optimizer.state_dict() | {"state": state})

@@ -1,0 +1,1 @@
+"""Baseline attacks, one a file."""

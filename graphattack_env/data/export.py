@@ -1,0 +1,72 @@
+"""Graphs, clean or attacked, in the forms that other tools read."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import torch
+from torch_geometric.data import Data
+
+from graphattack_env.core.dataset import SPLITS, Dataset
+from graphattack_env.core.graph import Graph, as_flips
+from graphattack_env.core.storage import atomic
+
+FORMULA = re.compile(r"(?![+-][\d.]+$)'*[=+\-@\t\r]")
+
+
+def to_pyg(dataset: Dataset) -> Data | list[Data]:
+    """The clean graph as a `Data` with its masks, or a set of graphs as a list of them."""
+    if dataset.graph.task == "node":
+        return case_to_pyg(dataset, 0, as_flips())
+    return [case_to_pyg(dataset, case, as_flips()) for case in range(dataset.graph.num_cases)]
+
+
+def case_to_pyg(dataset: Dataset, target: int, flips: np.ndarray) -> Data:
+    graph, nodes = dataset.graph, dataset.graph.nodes_of(target)
+    data = Data(
+        x=torch.tensor(dataset.x[nodes.start : nodes.stop]),
+        edge_index=torch.tensor(graph.edge_index(target, flips)),
+    )
+    if dataset.classes:
+        data.y = torch.tensor(dataset.y if graph.task == "node" else dataset.y[[target]])
+    if graph.ids is not None:
+        data.node_ids = _ids(graph, target).tolist()
+    for split in SPLITS if graph.task == "node" else ():
+        data[f"{split}_mask"] = torch.tensor(np.isin(nodes, getattr(dataset, split)))
+    return data
+
+
+def case_to_networkx(dataset: Dataset, target: int, flips: np.ndarray) -> nx.Graph:
+    graph, result = dataset.graph, nx.Graph()
+    for v, name in zip(graph.nodes_of(target), _ids(graph, target), strict=True):
+        result.add_node(name, x=dataset.x[v].copy())
+        if graph.task == "node" and dataset.y[v] >= 0:
+            result.nodes[name]["y"] = dataset.class_name(dataset.y[v])
+    if graph.task == "graph":
+        result.graph["y"] = dataset.class_name(dataset.y[target])
+    result.add_edges_from(edge_table(graph, target, flips).itertuples(index=False, name=None))
+    return result
+
+
+def edge_table(graph: Graph, target: int, flips: np.ndarray) -> pd.DataFrame:
+    edges = graph.edge_index(target, flips)
+    sources, targets = _ids(graph, target)[edges[:, edges[0] < edges[1]]]
+    return pd.DataFrame({"source": sources, "target": targets})
+
+
+def write_csv(table: pd.DataFrame, path: str | Path) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def as_text(value: Any) -> Any:
+        return f"'{value}" if isinstance(value, str) and FORMULA.match(value) else value
+
+    with atomic(path) as draft:
+        table.map(as_text).to_csv(draft, index=False)
+
+
+def _ids(graph: Graph, target: int) -> np.ndarray:
+    nodes = graph.nodes_of(target)
+    return np.arange(len(nodes)) if graph.ids is None else graph.ids[nodes.start : nodes.stop]

@@ -1,0 +1,1 @@
+"""Gymnasium environments. Importing this package does not import torch."""

@@ -1,0 +1,96 @@
+"""The columns of an observation, and the table of each node's fixed values behind them.
+
+The table uses the features, the clean graph and what the oracle says of the clean graph. It never
+uses a true label. No column's meaning depends on the number of features or of classes.
+"""
+
+import numpy as np
+import scipy.optimize
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
+from scipy.special import softmax
+
+from graphattack_env.core.graph import Graph
+from graphattack_env.core.oracle import Oracle
+
+MOVING = ("first", "second", "edited", "log_degree", "inverse_degree", "beside_first", "shared")
+FIRST, SECOND, EDITED, LOG_DEGREE, INVERSE_DEGREE, BESIDE_FIRST, SHARED, FIXED = range(8)
+COLUMNS = {
+    "node": (
+        *MOVING,
+        *("confidence", "target", "closeness", "same_label", "rival_label"),
+        *("lean_0", "lean_1", "lean_2", "lead_1"),
+    ),
+    "graph": (
+        *MOVING,
+        *("confidence", "label_cos", "label_sin", "log_size", "component_share"),
+        *("feature_0", "feature_1", "feature_2", "feature_3"),
+    ),
+}
+WIDTH = 16
+BOUND = 10.0  # every value lies in [-BOUND, BOUND]
+FIT_ROWS, FIT_CELLS = 20_000, 20_000_000
+
+
+def node_table(x: np.ndarray, oracle: Oracle, classes: int) -> np.ndarray:
+    """For graph labels, the fixed columns. For node labels: label, confidence, then the evidence."""
+    graph, labels = oracle.threat.graph, oracle.clean_labels
+    confidence = np.zeros(len(labels))
+    if oracle.feedback == "scores":
+        top = np.sort(softmax(oracle.clean_scores(), axis=1), axis=1)
+        confidence = top[:, -1] - top[:, -2]
+    x = x.astype(np.float32, copy=False)
+    if graph.task == "node":
+        blocks = [labels, confidence, *_evidence(graph, x, labels, classes)]
+        return np.column_stack([block.astype(np.float32) for block in blocks])
+
+    sizes = np.diff(graph.adjacency.parts)
+    angle = 2 * np.pi * labels / classes
+    of_graphs = np.column_stack([confidence, np.cos(angle), np.sin(angle), np.log(sizes) / 4])
+    component = connected_components(_links(graph), directed=False)[1]
+    share = np.bincount(component)[component] / np.repeat(sizes, sizes)
+    sketch = x @ np.random.default_rng(0).standard_normal((x.shape[1], 4), np.float32)
+    sketch = (sketch - sketch.mean(axis=0, dtype=float)) / (sketch.std(axis=0, dtype=float) + 1e-3)
+    table = np.column_stack([np.repeat(of_graphs, sizes, axis=0), share, sketch])
+    return table.clip(-BOUND, BOUND).astype(np.float32)
+
+
+def _links(graph: Graph) -> sp.csr_array:
+    indptr, indices, _ = graph.adjacency
+    pointers = indptr.astype(np.int32)  # or scipy would copy the indices into 64 bits
+    return sp.csr_array((np.ones(len(indices), np.float32), indices, pointers), (graph.num_nodes,) * 2)
+
+
+def _evidence(graph: Graph, x: np.ndarray, labels: np.ndarray, classes: int) -> list[np.ndarray]:
+    """Class scores `X·W`, `Â·X·W` and `Â²·X·W`, where the last imitates the clean predictions."""
+    links, scale = _links(graph), (graph.degrees[:, None] + np.float32(1)).astype(np.float32) ** -0.5
+
+    def smooth(values: np.ndarray) -> np.ndarray:
+        values = scale * values
+        return scale * (links @ values + values)
+
+    count = min(len(x), FIT_ROWS, max(2000, FIT_CELLS // x.shape[1]))
+    rows = np.linspace(0, len(x) - 1, count).astype(int)
+    x = x - x.mean(axis=0)
+    inputs = smooth(smooth(x))[rows]
+    unit = np.sqrt(np.square(inputs).sum(axis=1).mean()) + np.float32(1e-12)
+    own = x @ (_fit_softmax(inputs / unit, labels[rows], classes) / unit)
+    near = smooth(own)
+    levels = [own, near, smooth(near)]
+    spread = 2 * levels[-1].std() + 1e-12
+    return [level / spread for level in levels]
+
+
+def _fit_softmax(inputs: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
+    """Logistic regression with a light L2 penalty."""
+    wanted, penalty = np.eye(classes, dtype=np.float32)[labels], 0.02
+
+    def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        weights = flat.reshape(-1, classes).astype(np.float32)
+        chances = softmax(inputs @ weights, axis=1)
+        loss = -np.log((chances * wanted).sum(axis=1) + 1e-12).sum() + penalty * flat @ flat / 2
+        return loss, ((chances - wanted).T @ inputs).T.ravel() + penalty * flat
+
+    start = np.zeros(inputs.shape[1] * classes)
+    fit = scipy.optimize.minimize(objective, start, jac=True, method="L-BFGS-B", options={"maxiter": 30})
+    return fit.x.reshape(-1, classes).astype(np.float32)

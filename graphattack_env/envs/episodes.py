@@ -1,0 +1,123 @@
+"""A batch of episodes: the one state machine behind the single and the vector environments."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from graphattack_env.core.graph import as_flips
+from graphattack_env.core.jit import spread
+from graphattack_env.core.nodeset import workspace
+from graphattack_env.core.oracle import Oracle
+from graphattack_env.envs.columns import BOUND, COLUMNS, WIDTH
+from graphattack_env.envs.problem import Problem
+from graphattack_env.envs.transitions import STATUS, Boards, advance, moves_in_window, start
+
+Observation = dict[str, np.ndarray]
+
+
+class Episodes:
+    def __init__(self, problem: Problem, count: int, oracle: Oracle | None = None) -> None:
+        self.threat, self.frame, self.table = problem.threat, problem.frame, problem.table
+        self.graph, self.rules = self.threat.graph, self.threat.rules
+        self.oracle = oracle or problem.oracle()
+        self.columns = COLUMNS[self.graph.task]
+        self.picks = self.threat.flips_per_move + 1
+        slots, flips = self.frame.nodes, self.frame.moves * self.threat.flips_per_move
+        self.boards = Boards(
+            targets=np.zeros(count, np.int64),
+            status=np.zeros(count, STATUS),
+            window=np.zeros((count, slots), np.int32),
+            flips=np.full((count, flips, 2), -1, np.int32),
+            nodes=np.zeros((count, slots, WIDTH), np.float32),
+            edges=np.full((count, self.frame.edges, 2), -1, np.int16),
+            sizes=np.zeros((count, 2), np.int32),
+            progress=np.zeros((count, 3), np.float32),
+            mask=np.zeros((count, slots), np.int8),
+            rewards=np.zeros(count),
+            done=np.ones(count, bool),
+            due=np.zeros(count, bool),
+        )
+        self.fooled = np.zeros(count, bool)
+        self.queries = np.zeros(count, np.int64)
+        self.scores = None
+        if self.oracle.feedback == "scores":
+            self._clean_scores = self.oracle.clean_scores()
+            self.scores = np.zeros((count, self._clean_scores.shape[1]), self._clean_scores.dtype)
+        # Below this many episodes a thread, a kernel ends before a second thread has woken up.
+        self._grain = 16 if self.graph.num_edges > 50_000 else 64
+
+    def observation_space(self) -> spaces.Dict:
+        slots, edges = self.frame.nodes, self.frame.edges
+        return spaces.Dict(
+            action_mask=spaces.MultiBinary(slots),
+            edges=spaces.Box(-1, slots - 1, (2 * edges,), np.int16),
+            nodes=spaces.Box(-BOUND, BOUND, (slots * WIDTH,), np.float32),
+            progress=spaces.Box(0, 1, (3,), np.float32),
+            sizes=spaces.Box(0, max(slots, edges), (2,), np.int32),
+        )
+
+    def observe(self, which: int | slice = slice(None), copy: bool = True) -> Observation:
+        boards, count = self.boards, len(self.fooled)
+        views = {
+            "action_mask": boards.mask[which],
+            "edges": boards.edges.reshape(count, -1)[which],
+            "nodes": boards.nodes.reshape(count, -1)[which],
+            "progress": boards.progress[which],
+            "sizes": boards.sizes[which],
+        }
+        return {key: view.copy() for key, view in views.items()} if copy else views
+
+    def start(self, episodes: np.ndarray, targets: np.ndarray) -> None:
+        def job(first: int, stop: int) -> None:
+            sets, some = workspace(len(self.table)), slice(first, stop)
+            start(self.rules, self.frame, self.table, self.boards, sets, episodes[some], targets[some])
+
+        spread(job, len(episodes), self._grain)
+        self.fooled[episodes], self.queries[episodes] = False, 0
+        if self.scores is not None:
+            self.scores[episodes] = self._clean_scores[targets]
+
+    def step(self, actions: np.ndarray) -> None:
+        """Advance every unfinished episode. Its reward and its end are then on the boards."""
+        boards = self.boards
+
+        def job(first: int, stop: int) -> None:
+            advance(self.rules, boards, workspace(len(self.table)), actions, first, stop)
+
+        spread(job, len(actions), 2 * self._grain)
+        (due,) = boards.due.nonzero()
+        if self.oracle.max_queries is not None:
+            due = due[self.oracle.remaining(boards.targets[due]) > 0]
+        if not len(due):
+            return
+        targets, flips = boards.targets[due], boards.flips[due]
+        if self.scores is None:
+            labels = self.oracle.labels(targets, flips)
+        else:
+            self.scores[due] = self.oracle.scores(targets, flips)
+            labels = self.scores[due].argmax(axis=1)
+        self.queries[due] += 1
+        won = due[labels != self.oracle.clean_labels[targets]]
+        if len(won):
+            boards.rewards[won], boards.done[won], self.fooled[won] = 1, True, True
+
+    def branch(self, parents: np.ndarray) -> None:
+        """Make each episode a copy of its parent, as a search over picks needs."""
+        for array in self.boards:
+            array[:] = array[parents]
+
+    def flips(self, episode: int) -> np.ndarray:
+        return self.boards.flips[episode, : self.boards.status["flips"][episode]].copy()
+
+    def window(self, episode: int) -> list[Any]:
+        """The user's id of the node in each slot."""
+        target, count = self.boards.targets[episode], self.boards.sizes[episode, 0]
+        return [self.graph.node_id(target, v) for v in self.boards.window[episode, :count]]
+
+    def hides_moves(self, episode: int) -> bool:
+        """Whether the window of a fresh episode leaves out a legal first move."""
+        if self.boards.sizes[episode, 0] < self.frame.nodes:
+            return False
+        shown = moves_in_window(self.rules, self.boards, workspace(len(self.table)), episode)
+        return shown < self.threat.count_moves(self.boards.targets[episode], as_flips())

@@ -1,0 +1,1 @@
+"""Judging attacks, and the reports and tables that result."""

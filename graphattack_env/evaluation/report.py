@@ -1,0 +1,157 @@
+"""What one attack did to each case."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from graphattack_env.core.graph import Edit
+from graphattack_env.data import export
+from graphattack_env.envs.problem import Problem
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Case:
+    """One target. Ids and labels are the user's own. A case that starts wrong is not attacked."""
+
+    target: Any
+    label: Any
+    clean_label: Any
+    attacked_label: Any
+    edits: list[Edit]
+    queries: int
+    no_legal_move: bool = False
+    window_hid_move: bool = False
+    problem: Problem | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def correct(self) -> bool:
+        """Whether the victim was right before the attack."""
+        return bool(self.clean_label == self.label)
+
+    @property
+    def fooled(self) -> bool:
+        return self.correct and bool(self.attacked_label != self.label)
+
+    def to_pyg(self) -> Any:
+        """The attacked graph as a PyG `Data`."""
+        problem, target, flips = self._resolve()
+        return export.case_to_pyg(problem.dataset, target, flips)
+
+    def to_networkx(self) -> Any:
+        """The attacked graph, with the node attributes `x` and `y`."""
+        problem, target, flips = self._resolve()
+        return export.case_to_networkx(problem.dataset, target, flips)
+
+    def edge_table(self) -> pd.DataFrame:
+        """The attacked graph with one row an edge, in the columns `source` and `target`."""
+        problem, target, flips = self._resolve()
+        return export.edge_table(problem.dataset.graph, target, flips)
+
+    def plot(self, path: str | Path | None = None) -> "Figure":
+        """Draw the target's neighbourhood with the edits marked, and save it if given a path."""
+        from graphattack_env.envs.drawing import draw_case, save_figure
+
+        figure = draw_case(*self._resolve())
+        if path is not None:
+            save_figure(figure, path)
+        return figure
+
+    def _resolve(self) -> tuple[Problem, int, np.ndarray]:
+        if self.problem is None:
+            raise ValueError("a report file holds no graph: open it with ga.load_report(path, env)")
+        graph = self.problem.dataset.graph
+        target = int(graph.case_numbers([self.target])[0])
+        return self.problem, target, graph.flips(target, self.edits)
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    attack: str
+    knowledge: str
+    exact: bool  # no attack within the threat can do better on these cases
+    cases: list[Case]
+    setting: dict[str, Any]  # the problem, with its threat and content hashes
+    split: str
+    seed: int
+    max_queries: int | None
+    training_queries: int
+    seconds: float
+    notes: list[str]
+    versions: dict[str, str]
+
+    @property
+    def attacked(self) -> list[Case]:
+        return [case for case in self.cases if case.correct]
+
+    @property
+    def successes(self) -> int:
+        return sum(case.fooled for case in self.cases)
+
+    @property
+    def clean_accuracy(self) -> float:
+        return len(self.attacked) / len(self.cases)
+
+    @property
+    def attacked_accuracy(self) -> float:
+        return (len(self.attacked) - self.successes) / len(self.cases)
+
+    @property
+    def success_rate(self) -> float:
+        """Over the cases that were right before the attack, and NaN if there were none."""
+        return self._mean([case.fooled for case in self.attacked])
+
+    @property
+    def queries(self) -> float:
+        """The mean for an attacked case. The one query on the clean graph is not among them."""
+        return self._mean([case.queries for case in self.attacked])
+
+    @property
+    def edits(self) -> float:
+        return self._mean([len(case.edits) for case in self.attacked])
+
+    @property
+    def no_legal_move(self) -> int:
+        return sum(case.no_legal_move for case in self.cases)
+
+    @property
+    def window_hid_move(self) -> int:
+        return sum(case.window_hid_move for case in self.cases)
+
+    def edits_table(self) -> pd.DataFrame:
+        """One row an edit, in the user's ids."""
+        rows = [
+            (case.target, case.fooled, step, *edit)
+            for case in self.cases
+            for step, edit in enumerate(case.edits, 1)
+        ]
+        return pd.DataFrame(rows, columns=["target", "fooled", "step", "edit", "u", "v"], dtype=object)
+
+    def save_edits(self, path: str | Path) -> None:
+        export.write_csv(self.edits_table(), path)
+
+    def save(self, path: str | Path) -> None:
+        """Write versioned JSON, which `ga.load_report` reads."""
+        from graphattack_env.evaluation.stored import save_report
+
+        save_report(self, path)
+
+    def __repr__(self) -> str:
+        right, total = len(self.attacked), len(self.cases)
+        left = right - self.successes
+        headline = (
+            f"{self.attack} ({self.knowledge}): accuracy {right}/{total} before, {left}/{total} "
+            f"after{' (exact)' if self.exact else ''}; success {self.successes}/{right}; "
+            f"{self.queries:.1f} queries a case"
+        )
+        return "\n".join([headline, *self.notes])
+
+    @staticmethod
+    def _mean(values: list[Any]) -> float:
+        return sum(values) / len(values) if values else math.nan

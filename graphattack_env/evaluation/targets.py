@@ -1,0 +1,61 @@
+"""Choosing the cases to attack. The judge chooses, so it may use labels and scores."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from graphattack_env.envs.problem import Problem
+
+Targets = str | Iterable[Any]
+
+
+def select(problem: Problem, split: str, targets: Targets, seed: int) -> np.ndarray:
+    dataset, graph = problem.dataset, problem.dataset.graph
+    cases = dataset.cases(split)
+    cases = cases[dataset.y[cases] >= 0]
+    if not isinstance(targets, str):
+        return _listed(problem, targets)
+    if targets == "nettack":
+        cases = _nettack(problem, cases, seed)
+    elif match := re.fullmatch(r"degree:(\d+)(?:-(\d*))?", targets):
+        if graph.task != "node":
+            raise ValueError("targets by degree need node labels")
+        low = int(match[1])
+        high = low if match[2] is None else float(match[2] or "inf")
+        cases = cases[(low <= graph.degrees[cases]) & (graph.degrees[cases] <= high)]
+    elif match := re.fullmatch(r"sample:(\d+)", targets):
+        cases = np.sort(np.random.default_rng(seed).permutation(cases)[: int(match[1])])
+    elif targets != "all":
+        raise ValueError(
+            "targets must be 'all', 'nettack', 'degree:2', 'degree:3-5', 'degree:6-', "
+            f"'sample:100' or a list of ids, not {targets!r}"
+        )
+    if not len(cases):
+        raise ValueError(f"no labelled {split} case matches targets={targets!r}")
+    return cases
+
+
+def _listed(problem: Problem, ids: Iterable[Any]) -> np.ndarray:
+    dataset = problem.dataset
+    cases = dataset.graph.case_numbers(ids)
+    if not len(cases) or len(np.unique(cases)) < len(cases):
+        raise ValueError("list at least one target, and each only once")
+    if (unlabelled := cases[dataset.y[cases] < 0]).size:
+        raise ValueError(f"target {dataset.graph.case_id(unlabelled[0])!r} has no label")
+    return cases
+
+
+def _nettack(problem: Problem, cases: np.ndarray, seed: int) -> np.ndarray:
+    """Of the cases that are right: the 10 widest margins, the 10 narrowest, and 20 at random."""
+    cases = cases[problem.victim.clean[cases].argmax(axis=1) == problem.dataset.y[cases]]
+    if len(cases) < 40:
+        raise ValueError(f"targets='nettack' needs 40 correct cases, and there are {len(cases)}")
+    if problem.victim.model.form.kind == "labels":
+        raise ValueError("targets='nettack' ranks cases by margin, but the model gives labels alone")
+    chances = np.sort(softmax(problem.victim.clean[cases].astype(float), axis=1), axis=1)
+    ranked = cases[np.argsort(chances[:, -1] - chances[:, -2], kind="stable")]
+    middle = np.random.default_rng(seed).choice(ranked[10:-10], 20, replace=False)
+    return np.concatenate([ranked[-10:], ranked[:10], middle])
