@@ -29,16 +29,19 @@ def base_name(text: str) -> str:
     return text.partition(":")[0].lower()
 
 
+def options_of(text: str) -> dict[str, Any]:
+    """The `key=value` pairs after the colon of a name."""
+    pairs = (option.partition("=") for option in text.partition(":")[2].split(",") if option)
+    return {key.strip(): literal(value) for key, _, value in pairs}
+
+
 def build(kind: str, text: str, makers: Mapping[str, Callable[..., T]]) -> T:
     """Call the maker that text such as `"s2v"` or `"s2v:layers=3,width=32"` names."""
     name = base_name(text)
     if name not in makers:
         raise ValueError(unknown(kind, name, makers))
     parameters = inspect.signature(makers[name]).parameters
-    options = {}
-    for option in filter(None, text.partition(":")[2].split(",")):
-        key, _, value = option.strip().partition("=")
-        if key not in parameters:
-            raise ValueError(unknown(f"option of {name}", key, parameters))
-        options[key] = literal(value)
+    options = options_of(text)
+    for key in options.keys() - parameters.keys():
+        raise ValueError(unknown(f"option of {name}", key, parameters))
     return makers[name](**options)

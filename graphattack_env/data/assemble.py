@@ -11,9 +11,9 @@ from graphattack_env.core.dataset import Dataset
 from graphattack_env.core.graph import Graph
 from graphattack_env.data.splits import Split, checked_split, stratified_split
 
-MAX_NODES = 50_000_000
-MAX_EDGES = 500_000_000
-MAX_FEATURE_CELLS = 4_000_000_000
+MAX_NODES = 20_000_000
+MAX_EDGES = 200_000_000
+MAX_FEATURE_CELLS = 2_000_000_000
 MAX_CLASSES = 1000
 RANDOM_FEATURES = 128
 

@@ -1,8 +1,10 @@
 """One door for every kind of data."""
 
 import functools
+import inspect
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ from graphattack_env.core.naming import base_name, build, unknown
 from graphattack_env.data import assemble as cleanup
 from graphattack_env.data import planetoid
 from graphattack_env.data.assemble import Supplied
+from graphattack_env.data.files import reader_for
 from graphattack_env.data.generators import GENERATORS
 from graphattack_env.data.objects import from_networkx, from_pyg, from_scipy, side_by_side
 from graphattack_env.data.tu import find_tu, read_tu
@@ -29,20 +32,26 @@ def load_dataset(
     `seed` draws the split where the source has none. `options` go to the source's reader.
     """
     if isinstance(source, Dataset):
+        if options or largest_component:
+            raise ValueError("this data set is loaded already; give the options with its source")
         return source
+    if isinstance(options.get("features"), str):
+        options["features"] = [options["features"]]
     if isinstance(source, str) and _is_name(source):
-        name, supplied = source, _named(source, seed, **options)
+        name, supplied = source, _call(_named, source, options, seed)
     elif isinstance(source, str | os.PathLike):
-        name, supplied = Path(source).name, read_tu(Path(source), **options)
+        name, supplied = Path(source).name, _call(reader_for(Path(source)), Path(source), options)
     else:
-        name, supplied = "your data", _from_memory(source, **options)
+        name, supplied = "your data", _from_memory(source, options)
     if largest_component:
         supplied = cleanup.largest_component(supplied)
     return cleanup.assemble(name, supplied, seed)
 
 
 def _is_name(text: str) -> bool:
-    return base_name(text) in (*GENERATORS, *planetoid.NAMES) or not Path(text).exists()
+    if base_name(text) in (*GENERATORS, *planetoid.NAMES):
+        return True
+    return re.fullmatch(r"[\w+-]+", text) is not None and not Path(text).exists()
 
 
 def _named(name: str, seed: int) -> Supplied:
@@ -58,19 +67,27 @@ def _named(name: str, seed: int) -> Supplied:
     return read_tu(path)
 
 
-def _from_memory(source: Any, **options: Any) -> Supplied:
+def _call(reader: Callable[..., Supplied], source: Any, options: dict[str, Any], *more: Any) -> Supplied:
+    accepted = list(inspect.signature(reader).parameters)[1 + len(more) :]
+    for option in options.keys() - accepted:
+        raise TypeError(unknown("option for this kind of data", option, accepted))
+    return reader(source, *more, **options)
+
+
+def _from_memory(source: Any, options: dict[str, Any], among_many: bool = False) -> Supplied:
     if isinstance(source, Data):
-        return from_pyg(source, **options)
+        return _call(from_pyg, source, options)
     if isinstance(source, nx.Graph):
-        return from_networkx(source, **options)
+        return _call(from_networkx, source, options, among_many)
     if sp.issparse(source):
-        return from_scipy(source, **options)
+        return _call(from_scipy, source, options)
     if isinstance(source, tuple) and source and sp.issparse(source[0]):
-        return from_scipy(*source, **options)
-    if isinstance(source, Sequence | torch.utils.data.Dataset):
-        graphs = [_from_memory(graph, **options) for graph in source]  # type: ignore[union-attr]
-        if not graphs:
+        return _call(from_scipy, source[0], options, *source[1:])
+    if isinstance(source, list | tuple | torch.utils.data.Dataset) and not among_many:
+        items: list[Any] = list(source)  # type: ignore[arg-type]
+        if not items:
             raise ValueError("the list of graphs is empty")
+        graphs = [_from_memory(item, options, len(items) > 1) for item in items]
         return graphs[0] if len(graphs) == 1 else side_by_side(graphs)
     raise TypeError(
         "dataset must be a name, a path, a PyG Data, a networkx graph, a scipy sparse matrix or a "

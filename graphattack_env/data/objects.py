@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from numbers import Number
 from typing import Any
 
@@ -16,7 +17,7 @@ from graphattack_env.core.naming import unknown
 from graphattack_env.data.assemble import Supplied, check_size
 from graphattack_env.data.splits import Split, split_from_names
 
-LABEL_NAMES = ("y", "label", "class")
+LABEL_NAMES = ("y", "label", "class", "value")
 
 
 def as_array(value: Any) -> np.ndarray:
@@ -94,6 +95,7 @@ def from_scipy(matrix: Any, x: Any = None, y: Any = None) -> Supplied:
 
 def from_networkx(
     graph: nx.Graph,
+    among_many: bool,
     label: str | None = None,
     features: Sequence[str] | None = None,
     split: str | None = None,
@@ -107,13 +109,17 @@ def from_networkx(
     def column(name: str) -> list[Any]:
         return [value for _, value in graph.nodes(data=name)]
 
-    label = label or next((n for n in LABEL_NAMES if n in graph.graph or n in names), None)
+    of_nodes = (name for name in LABEL_NAMES if name in names and _are_classes(column(name)))
+    of_graph = (name for name in LABEL_NAMES if name in graph.graph)
+    label = label or next(chain(of_graph, of_nodes) if among_many else of_nodes, None)
     labels = None
     if label is not None:
-        values = column(label) if label in names else [graph.graph[label]]
+        whole = label in graph.graph and (among_many or label not in names)
+        values = [graph.graph[label]] if whole else column(label)
         labels = as_ids([v.item() if isinstance(v, torch.Tensor) else v for v in values])
     if features is None:
-        features = [name for name in ("x", "features") if name in names][:1]
+        drawn = "y" in names and label != "y" and np.ndim(column("x")[0]) == 0  # x and y are a layout
+        features = [name for name in ("x", "features")[drawn:] if name in names][:1]
     x = np.hstack([_numbers(name, column(name)) for name in features]) if features else None
     split = split or ("split" if "split" in names else None)
     number = {node: i for i, node in enumerate(graph)}
@@ -128,9 +134,16 @@ def from_networkx(
         ids=as_ids(list(graph)),
         weights=np.array([w if isinstance(w, Number) else 1 for *_, w in links], float),
         both_ways=not graph.is_directed(),
-        indexed=True,
+        indexed=label == "y",
         notes=(f"node attributes not used: {', '.join(unused)}",) if unused else (),
     )
+
+
+def _are_classes(values: list[Any]) -> bool:
+    """Not measurements, and not a name for each node."""
+    if any(isinstance(value, float) and value % 1 > 0 for value in values):
+        return False
+    return len(set(map(str, values))) < len(values)
 
 
 def _numbers(name: str, values: list[Any]) -> np.ndarray:

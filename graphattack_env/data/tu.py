@@ -1,6 +1,5 @@
 """Sets of labelled graphs in the TUDataset format (Morris et al. 2020)."""
 
-import re
 import zipfile
 from importlib.resources.abc import Traversable
 from pathlib import Path
@@ -15,8 +14,6 @@ URL = "https://www.chrsmrrs.com/graphkerneldatasets"
 
 
 def find_tu(name: str) -> Path:
-    if not re.fullmatch(r"[\w+-]+", name):
-        raise FileNotFoundError(f"there is no file or folder {name}")
     if local := local_copy(name):
         return local
     file = f"{name.lower()}.zip"

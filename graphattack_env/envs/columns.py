@@ -40,6 +40,7 @@ def node_table(x: np.ndarray, oracle: Oracle, classes: int) -> np.ndarray:
         top = np.sort(softmax(oracle.clean_scores(), axis=1), axis=1)
         confidence = top[:, -1] - top[:, -2]
     x = x.astype(np.float32, copy=False)
+    x = x / np.maximum(1, np.maximum(x.max(axis=0), -x.min(axis=0)) / 10)  # tame raw counts
     if graph.task == "node":
         blocks = [labels, confidence, *_evidence(graph, x, labels, classes)]
         return np.column_stack([block.astype(np.float32) for block in blocks])

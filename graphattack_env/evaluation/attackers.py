@@ -13,7 +13,10 @@ from graphattack_env.attacks.registry import ATTACKS
 from graphattack_env.attacks.search import first_success
 from graphattack_env.core.graph import as_flips
 from graphattack_env.core.naming import build
+from graphattack_env.core.threat import is_count
 from graphattack_env.envs.problem import Problem
+from graphattack_env.evaluation.report import Report
+from graphattack_env.evaluation.stored import require_same_data
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,26 @@ class Replay:
     flips: dict[int, np.ndarray]
     unattacked: set[int]  # targets that the first victim got wrong, which have no edits
 
+    @classmethod
+    def of(cls, report: Report, problem: Problem, first: int | None = None) -> "Replay":
+        require_same_data(report, problem)
+        if first is not None and not is_count(first):
+            raise ValueError(f"first must be an int of at least 0, not {first!r}")
+        graph = problem.dataset.graph
+        stop = first and first * (2 if report.setting["threat"]["rewire"] else 1)
+        targets = graph.case_numbers(case.target for case in report.cases).tolist()
+        cases = dict(zip(targets, report.cases, strict=True))
+        same_victim = report.setting["victim_hash"] == problem.victim.digest
+        return cls(
+            f"{report.attack} (replayed{'' if first is None else f', first {first}'})",
+            Knowledge(report.knowledge) if same_victim else Knowledge.TRANSFER,
+            {target: graph.flips(target, case.edits[:stop]) for target, case in cases.items()},
+            {target for target, case in cases.items() if not case.correct},
+        )
+
     def __call__(self, job: Job) -> Iterator[np.ndarray]:
+        if missing := set(job.targets.tolist()) - self.flips.keys():
+            raise ValueError(f"the report to replay lacks {len(missing):,} of the targets")
         return (self.flips[target] for target in job.targets)
 
     def notes(self, targets: np.ndarray) -> list[str]:
@@ -79,8 +101,10 @@ class Replay:
 def as_attack(attack: Any, problem: Problem) -> Attack:
     if isinstance(attack, str):
         return build("attack", attack, ATTACKS)
+    if isinstance(attack, Report):
+        return Replay.of(attack, problem)
     if isinstance(attack, Agent):
         return AgentAttack(attack, problem)
     if not (callable(attack) and hasattr(attack, "name") and hasattr(attack, "knowledge")):
-        raise TypeError(f"an attack is a name, an agent or an Attack object, not {attack!r}")
+        raise TypeError(f"an attack is a name, an agent, a report or an Attack object, not {attack!r}")
     return attack

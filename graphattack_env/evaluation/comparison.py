@@ -1,6 +1,7 @@
 """Several attacks on the same cases, as one table."""
 
 import io
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,8 +48,14 @@ class Comparison:
             for report in self.reports
         )
 
-    def save_csv(self, path: str | Path) -> None:
-        write_csv(self.to_frame(), path)
+    def save(self, folder: str | Path) -> None:
+        """Write `table.csv`, and each attack's report and edits."""
+        names = [re.sub(r"\W+", "-", report.attack).strip("-") for report in self.reports]
+        for row, (name, report) in enumerate(zip(names, self.reports, strict=True), 1):
+            name = f"{name}-{row}" if names.count(name) > 1 else name
+            report.save(Path(folder, f"{name}.report.json"))
+            report.save_edits(Path(folder, f"{name}.edits.csv"))
+        write_csv(self.to_frame(), Path(folder, "table.csv"))
 
     def __repr__(self) -> str:
         table = Table("attack", "knowledge", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)

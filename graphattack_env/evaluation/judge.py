@@ -17,7 +17,7 @@ from graphattack_env.envs.problem import Problem
 from graphattack_env.envs.single import problem_of
 from graphattack_env.evaluation.attackers import AgentAttack, Replay, as_attack
 from graphattack_env.evaluation.report import Case, Report
-from graphattack_env.evaluation.stored import load_report, require_same_data
+from graphattack_env.evaluation.stored import load_report
 from graphattack_env.evaluation.targets import Targets, select
 from graphattack_env.victims.binding import bind
 from graphattack_env.victims.gradients import EdgeGradients
@@ -52,17 +52,8 @@ def replay(env: Any, report: Report | str | Path, *, first: int | None = None) -
     """Judge a report's edits, or the `first` moves of each case, against the victim of `env`."""
     problem = problem_of(env)
     report = report if isinstance(report, Report) else load_report(report)
-    require_same_data(report, problem)
-    if first is not None and not is_count(first):
-        raise ValueError(f"first must be an int of at least 0, not {first!r}")
-    graph, stop = problem.dataset.graph, first and first * problem.threat.flips_per_move
-    targets = graph.case_numbers(case.target for case in report.cases)
-    flips = {t: graph.flips(t, case.edits[:stop]) for t, case in zip(targets, report.cases, strict=True)}
-    name = f"{report.attack} (replayed{'' if first is None else f', first {first}'})"
-    same_victim = report.setting["victim_hash"] == problem.victim.digest
-    knowledge = Knowledge(report.knowledge) if same_victim else Knowledge.TRANSFER
-    unattacked = {t for t, case in zip(targets, report.cases, strict=True) if not case.correct}
-    attack = Replay(name, knowledge, flips, unattacked)
+    attack = Replay.of(report, problem, first)
+    targets = np.array(list(attack.flips))
     return prepare(problem, attack, targets, report.split, report.seed, None)()
 
 

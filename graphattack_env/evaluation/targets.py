@@ -1,7 +1,7 @@
 """Choosing the cases to attack. The judge chooses, so it may use labels and scores."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,17 @@ def select(problem: Problem, split: str, targets: Targets, seed: int) -> np.ndar
     if not len(cases):
         raise ValueError(f"no labelled {split} case matches targets={targets!r}")
     return cases
+
+
+def from_text(problem: Problem, words: Sequence[str]) -> Targets:
+    """A selection's name, or ids, as typed on the command line."""
+    if len(words) == 1 and re.fullmatch(r"all|nettack|(degree|sample):.*", words[0]):
+        return words[0]
+    graph = problem.dataset.graph
+    if graph.task == "graph" or graph.ids is None:
+        return [int(word) if word.isdecimal() else word for word in words]
+    spelt = {str(name): name for name in graph.ids}
+    return [spelt.get(word, word) for word in words]
 
 
 def _listed(problem: Problem, ids: Iterable[Any]) -> np.ndarray:

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
 import torch
 from filelock import FileLock
 from safetensors import SafetensorError
@@ -17,6 +18,7 @@ from graphattack_env.victims.training import train_on_graphs, train_on_nodes
 
 FORMAT_VERSION = 1  # part of the key: raise it when an architecture or its training changes
 FULL_BATCH_EDGES = 2_000_000
+LARGE = 100  # features beyond this, such as raw counts, are scaled to at most 1
 
 
 def feasible(architecture: Architecture, dataset: Dataset) -> Architecture:
@@ -50,7 +52,10 @@ def trained(architecture: Architecture, dataset: Dataset, seed: int, device: tor
         torch.enable_grad(),
     ):
         torch.manual_seed(seed)
-        network = architecture.network(task, dataset.x.shape[1], classes).to(device)
+        network = architecture.network(task, dataset.x.shape[1], classes)
+        if (largest := np.maximum(dataset.x.max(axis=0), -1.0 * dataset.x.min(axis=0))).max() > LARGE:
+            network.units = torch.tensor(np.maximum(largest, 1), dtype=torch.float32)
+        network.to(device)
         with suppress(FileNotFoundError, SafetensorError):  # a damaged copy is trained again
             network.load_state_dict(load_file(path))
             return network.eval().requires_grad_(False)

@@ -24,6 +24,7 @@ def train_by_sampling(network: Network, dataset: Dataset, x: Tensor, epochs: int
     scale = sp.diags_array((dataset.graph.degrees + 1.0) ** -0.5, dtype=np.float32)
     links = sp.csr_array((np.ones(len(indices), np.float32), indices, indptr), scale.shape)
     normalised = (scale @ links @ scale + scale @ scale).tocsr()
+    x = x if network.units is None else x / network.units
     smoothed = torch.as_tensor(normalised @ x.cpu().numpy(), device=x.device)
     rng = np.random.default_rng(int(torch.randint(2**31, ())))
 

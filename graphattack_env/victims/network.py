@@ -40,6 +40,8 @@ class Network(nn.Module):
         self.degree_input = degree_input
         self.act = act or nn.ReLU()
         self.dropout = dropout
+        self.units: Tensor | None  # a divisor for each feature, where some are too large to train on
+        self.register_buffer("units", None)
 
     def forward(
         self,
@@ -48,7 +50,7 @@ class Network(nn.Module):
         batch: Tensor | None = None,
         edge_weight: Tensor | None = None,
     ) -> Tensor:
-        h = x
+        h = x if self.units is None else x / self.units
         if self.degree_input:
             ones = x.new_ones(edge_index.shape[1]) if edge_weight is None else edge_weight
             degree = scatter(ones, edge_index[1], dim_size=len(x))

@@ -150,6 +150,8 @@ def compile_network(network: Network, x: np.ndarray) -> tuple[Program, np.ndarra
     entry = _beside(layers[0].record.weight).astype(np.float32)
     per_degree = entry[-1].copy() if network.degree_input else np.zeros(0, np.float32)
     x = x.astype(np.float32, copy=False)
+    if network.units is not None:
+        x = x / network.units.cpu().numpy()
     if network.stem is None:
         first = x @ entry[: x.shape[1]]
     else:

@@ -1,0 +1,194 @@
+"""The `graphattack` command."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import gymnasium as gym
+import tyro
+
+import graphattack_env as ga
+from graphattack_env.core.naming import literal, options_of, unknown
+from graphattack_env.core.progress import console
+from graphattack_env.envs.registration import ENVIRONMENTS, NAMESPACE
+
+
+@dataclass(frozen=True)
+class Files:
+    """How to read a graph from files."""
+
+    nodes: Path | None = None
+    """A node table to go with an edge table."""
+    id: str | None = None
+    """The node table's column of ids."""
+    label: str | None = None
+    """The column or node attribute that holds the labels."""
+    missing_label: str | None = None
+    """The text, such as NA, that stands for no label. A blank always does."""
+    split_column: str | None = None
+    """The column or node attribute that says train, val or test."""
+    features: tuple[str, ...] | None = None
+    """The columns or node attributes to use as features. Default: the other numeric columns."""
+    feature_file: Path | None = None
+    """JSON that lists the indices of each node's binary features."""
+    source: str | None = None
+    """The edge table's column for one end of an edge."""
+    target: str | None = None
+    """The edge table's column for the other end."""
+    header: bool | None = None
+    """Whether the edge table starts with a header, where that is not evident."""
+    largest_component: bool = False
+    """Keep only the largest connected component."""
+
+
+@dataclass(frozen=True)
+class Environment:
+    """The data, the victim and the threat."""
+
+    env: str | None = None
+    """NodeEdgeFlip-v0, GraphEdgeFlip-v0, GraphRewire-v0 or NodeRewire-v0. Default: from the data."""
+    dataset: str | None = None
+    """sbm, components, families, karate, cora, citeseer, pubmed, a TU data set, or a path."""
+    victim: str | None = None
+    """gcn, sage, gin, gat, s2v, fastgcn, or your own as file.py:function."""
+    budget: str = "1"
+    """A number of moves, a share of the edges such as 0.02, or degree."""
+    edits: Literal["both", "add", "remove"] = "both"
+    """The kinds of edge flip allowed."""
+    hops: str = "default"
+    """How far apart the ends of a new edge may be, or None for anywhere."""
+    radius: str = "default"
+    """How far from a target node an edit may be, or None for anywhere."""
+    feedback: Literal["label", "scores"] = "label"
+    """What a query reveals."""
+    victim_seed: int = 0
+    """Seeds the split and the victim's training."""
+    window: int | None = None
+    """The most nodes that an observation shows."""
+    device: str = "cpu"
+    """Where built-in victims and agents run, such as cuda."""
+    files: Files = field(default_factory=Files)
+
+    def make(self, rewire: bool) -> gym.Env[Any, Any]:
+        keywords = {name: literal(getattr(self, name)) for name in ("budget", "hops", "radius")}
+        for name in ("victim", "edits", "feedback", "victim_seed", "window", "device"):
+            keywords[name] = getattr(self, name)
+        options = {name: value for name, value in vars(self.files).items() if value is not None}
+        if "split_column" in options:
+            options["split"] = options.pop("split_column")
+        task = "Graph" if rewire else "Node"
+        if self.dataset is not None:
+            keywords["dataset"] = ga.load_dataset(self.dataset, seed=self.victim_seed, **options)
+            task = keywords["dataset"].graph.task.title()
+        elif self.files != Files():
+            raise ValueError("the options for reading files need --dataset")
+        name = self.env or f"{task}{'Rewire' if rewire else 'EdgeFlip'}"
+        name = name.removeprefix(f"{NAMESPACE}/").removesuffix("-v0")
+        if name not in ENVIRONMENTS:
+            raise ValueError(unknown("environment", self.env, [f"{e}-v0" for e in ENVIRONMENTS]))
+        return gym.make(f"{NAMESPACE}/{name}-v0", **keywords)
+
+
+@dataclass(frozen=True)
+class Train:
+    """Train an agent, then compare it with the baselines. The same command resumes a run."""
+
+    environment: Environment = field(default_factory=Environment)
+    agent: str | None = None
+    """rl-s2v or rewatt, with any settings: rl-s2v:width=64. Default: the environment's own."""
+    episodes: int | None = None
+    """How long to train."""
+    seed: int = 0
+    """Seeds the agent and the attacks."""
+    out: Path | None = None
+    """The folder for the agent, its logs and the results. Default: a name under runs/."""
+
+    def run(self) -> None:
+        from graphattack_env.attacks.exhaustive import SearchTooLarge
+        from graphattack_env.core.storage import content_hash
+        from graphattack_env.envs.single import problem_of
+
+        env = self.environment.make(rewire=(self.agent or "").startswith("rewatt"))
+        problem = problem_of(env)
+        agent = self.agent or ("rewatt" if problem.threat.rewire else "rl-s2v")
+        algorithm, settings = agent.partition(":")[0], options_of(agent)
+        if self.episodes is not None:
+            settings["episodes"] = self.episodes
+        key = content_hash(problem.description(), sorted(settings.items()), self.seed)[:6]
+        data = Path(problem.dataset.name.partition(":")[0]).stem
+        out = self.out or Path("runs", f"{data}-{algorithm}-{key}")
+        device = self.environment.device
+        trained = ga.train(env, algorithm, seed=self.seed, out=out, device=device, **settings)
+        attacks = ["random", trained, "gradient", "exhaustive"]
+        try:
+            table = ga.compare(env, attacks, seed=self.seed)
+        except SearchTooLarge as error:
+            console.print(f"Leaving out the optimum: {error}", soft_wrap=True)
+            table = ga.compare(env, attacks[:-1], seed=self.seed)
+        print(table)
+        table.save(out)
+        print(f"The agent, its logs, its learning curve and these results are in {out}")
+
+
+@dataclass(frozen=True)
+class Compare:
+    """Run attacks on the same cases and print a table."""
+
+    environment: Environment = field(default_factory=Environment)
+    attacks: tuple[str, ...] = ("random", "gradient", "exhaustive")
+    """Names of attacks, folders of trained agents, or saved reports to replay."""
+    agent: tuple[Path, ...] = ()
+    """Folders of trained agents to add to the attacks."""
+    split: Literal["train", "val", "test"] = "test"
+    """The cases to attack."""
+    targets: tuple[str, ...] = ("all",)
+    """all, nettack, degree:3-5, sample:100, or the ids of some cases."""
+    max_queries: int | None = None
+    """The most queries for a case."""
+    seed: int = 0
+    """Seeds the attacks."""
+    out: Path | None = None
+    """A folder for the table, and for each attack's report and edits."""
+
+    def run(self) -> None:
+        from graphattack_env.envs.single import problem_of
+        from graphattack_env.evaluation.targets import from_text
+
+        attacks = [*map(self._load, self.agent), *map(self._named, self.attacks)]
+        rewire = any(isinstance(a, ga.Agent) and "Rewire" in a.trained_on["env"] for a in attacks)
+        env = self.environment.make(rewire)
+        targets = from_text(problem_of(env), self.targets)
+        table = ga.compare(
+            env, attacks, seed=self.seed, split=self.split, max_queries=self.max_queries, targets=targets
+        )
+        print(table)
+        if self.out is not None:
+            table.save(self.out)
+
+    def _load(self, path: Path) -> Any:
+        if path.is_file() and path.name != "agent.json":
+            return ga.load_report(path)
+        return ga.load_agent(path, self.environment.device)
+
+    def _named(self, text: str) -> Any:
+        from graphattack_env.attacks.registry import ATTACKS
+
+        is_path = text not in ATTACKS and (Path(text).exists() or "/" in text)
+        return self._load(Path(text)) if is_path else text
+
+
+Command = Annotated[Train, tyro.conf.subcommand("train")] | Annotated[Compare, tyro.conf.subcommand("compare")]
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    config = (tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff)
+    command = tyro.cli(Command, prog="graphattack", description=ga.__doc__.splitlines()[0], args=arguments, config=config)  # type: ignore[call-overload]
+    try:
+        command.run()
+    except (ValueError, TypeError, OSError) as error:
+        sys.exit(f"error: {str(error).partition(' was raised from the environment creator')[0]}")
+    except KeyboardInterrupt:
+        console.print("Interrupted. The same command resumes training.")
+        sys.exit(130)

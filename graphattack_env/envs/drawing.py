@@ -1,0 +1,108 @@
+"""A picture of a case: its neighbourhood, with classes as colours and the edits marked."""
+
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from graphattack_env.core.graph import Graph
+from graphattack_env.core.storage import atomic
+from graphattack_env.envs.problem import Problem
+
+MAX_NODES = 40
+EDGE_STYLES = {
+    "kept": {"color": "0.78", "linewidth": 1.0, "zorder": 1},
+    "added": {"color": "#0b7a3b", "linewidth": 3.0, "zorder": 2},
+    "removed": {"color": "#c4161c", "linewidth": 3.0, "linestyle": (0, (1.5, 1)), "zorder": 2},
+}
+PALETTE = [*colormaps["Set2"](range(8)), *colormaps["Set3"](range(12))]
+
+
+def draw_case(problem: Problem, target: int, flips: np.ndarray) -> Figure:
+    dataset, graph = problem.dataset, problem.dataset.graph
+    of_nodes = graph.task == "node"
+    nodes = _neighbourhood(graph, target, flips)
+    picture = nx.Graph()
+    picture.add_nodes_from(nodes)
+    edges = graph.rows(np.array(nodes))
+    picture.add_edges_from(edges[:, np.isin(edges[1], nodes)].T.tolist(), style="kept")
+    for u, v in flips.tolist():
+        picture.add_edge(u, v, style="removed" if graph.has_edge(u, v) else "added")
+    start = nx.spring_layout(picture, seed=0)
+    places = nx.kamada_kawai_layout(picture, pos=start) if nx.is_connected(picture) else start
+
+    figure = Figure(figsize=(8, 5.6), dpi=100, layout="constrained")
+    axes = figure.subplots()
+    axes.set_axis_off()
+    axes.margins(0.08)
+    for u, v, style in picture.edges(data="style"):
+        axes.plot(*np.transpose([places[u], places[v]]), **EDGE_STYLES[style])  # type: ignore[arg-type]
+    predicted = problem.victim.clean[nodes if of_nodes else [target] * len(nodes)].argmax(axis=1)
+    edited = set(flips.ravel().tolist())
+    for v, label in zip(nodes, predicted, strict=True):
+        starred = of_nodes and v == target
+        look = {"marker": "*", "markersize": 28} if starred else {"marker": "o", "markersize": 13}
+        axes.plot(*places[v], color=_colour(label), markeredgecolor="0.25", zorder=3, **look)  # type: ignore[arg-type]
+        if starred or v in edited:
+            text = axes.annotate(_short(graph.node_id(target, v)), places[v], (11, 9), "data", "offset points")
+            text.set(parse_math=False, zorder=4, bbox={"fc": "white", "ec": "none", "alpha": 0.8, "pad": 1})
+
+    keys = {f"{name} edge": Line2D([], [], **EDGE_STYLES[name]) for name in ("added", "removed")}  # type: ignore[arg-type]
+    for label in np.unique(predicted):
+        dot = Line2D([], [], marker="o", linestyle="", color=_colour(label), markersize=10, mec="0.25")
+        keys[f"predicted {_short(dataset.class_name(label))}"] = dot
+    legend = figure.legend(keys.values(), keys, loc="outside right center", frameon=False)
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+    axes.set_title(_title(problem, target, flips, len(nodes)), parse_math=False)
+    return figure
+
+
+def to_rgb(figure: Figure) -> np.ndarray:
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    return np.asarray(canvas.buffer_rgba())[..., :3].copy()
+
+
+def save_figure(figure: Figure, path: str | Path) -> None:
+    with atomic(path) as draft:
+        figure.savefig(draft, format=draft.suffix[1:] if Path(path).suffix else "png")
+
+
+def _neighbourhood(graph: Graph, target: int, flips: np.ndarray) -> list[int]:
+    """The target and the ends of the edits, then the nodes nearest to them."""
+    everything = graph.nodes_of(target)
+    if graph.task == "graph" and len(everything) <= MAX_NODES:
+        return list(everything)
+    centre = [int(target)] if graph.task == "node" else [] if len(flips) else [everything.start]
+    shown = dict.fromkeys([*centre, *flips.ravel().tolist()])
+    for _ in range(2 if graph.task == "node" else MAX_NODES):
+        rows = [graph.neighbours(v)[:MAX_NODES].tolist() for v in shown]
+        # In turns, so that one hub does not fill the picture.
+        for _, v in sorted((rank, v) for row in rows for rank, v in enumerate(row)):
+            if len(shown) < MAX_NODES:
+                shown[v] = None
+    return list(shown)
+
+
+def _title(problem: Problem, target: int, flips: np.ndarray, shown: int) -> str:
+    dataset, graph, victim = problem.dataset, problem.dataset.graph, problem.victim
+    title = f"{graph.task.title()} {_short(graph.case_id(target))}: "
+    title += f"predicted {_short(dataset.class_name(victim.clean[target].argmax()))}"
+    if len(flips):
+        after = _short(dataset.class_name(victim.plain(target, flips).argmax()))
+        title += f" before, {after} after {len(flips)} edit{'s' * (len(flips) > 1)}"
+    return title + (f" (nearest {shown} nodes)" if shown >= MAX_NODES else "")
+
+
+def _colour(label: int) -> np.ndarray:
+    return PALETTE[label % len(PALETTE)]
+
+
+def _short(name: object) -> str:
+    text = str(name)
+    return text if len(text) <= 24 else f"{text[:23]}…"
