@@ -12,6 +12,7 @@ from graphattack_env.envs.registration import register
 
 if TYPE_CHECKING:
     from graphattack_env.agents.agent import Agent, load_agent
+    from graphattack_env.agents.sb3 import GraphPolicy, SB3VecEnv
     from graphattack_env.agents.training import train
     from graphattack_env.data.export import to_pyg
     from graphattack_env.data.load import load_dataset
@@ -23,7 +24,9 @@ if TYPE_CHECKING:
 __version__ = version("graphattack-env")
 __all__ = [
     "Agent",
+    "GraphPolicy",
     "Report",
+    "SB3VecEnv",
     "compare",
     "evaluate",
     "load_agent",
@@ -36,6 +39,8 @@ __all__ = [
 
 _HOMES = {
     "Agent": "agents.agent",
+    "GraphPolicy": "agents.sb3",
+    "SB3VecEnv": "agents.sb3",
     "Report": "evaluation.report",
     "compare": "evaluation.comparison",
     "evaluate": "evaluation.judge",

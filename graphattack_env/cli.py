@@ -48,7 +48,7 @@ class Environment:
     """The data, the victim and the threat."""
 
     env: str | None = None
-    """NodeEdgeFlip-v0, GraphEdgeFlip-v0, GraphRewire-v0 or NodeRewire-v0. Default: from the data."""
+    """NodeEdgeFlip-v0, GraphEdgeFlip-v0, GraphRewire-v0 or NodeRewire-v0. Default: by the data."""
     dataset: str | None = None
     """sbm, components, families, karate, cora, citeseer, pubmed, a TU data set, or a path."""
     victim: str | None = None
@@ -97,7 +97,7 @@ class Train:
 
     environment: Environment = field(default_factory=Environment)
     agent: str | None = None
-    """rl-s2v or rewatt, with any settings: rl-s2v:width=64. Default: the environment's own."""
+    """rl-s2v, rewatt or ppo, with any settings: rl-s2v:width=64. Default: the environment's own."""
     episodes: int | None = None
     """How long to train."""
     seed: int = 0
@@ -161,7 +161,12 @@ class Compare:
         env = self.environment.make(rewire)
         targets = from_text(problem_of(env), self.targets)
         table = ga.compare(
-            env, attacks, seed=self.seed, split=self.split, max_queries=self.max_queries, targets=targets
+            env,
+            attacks,
+            seed=self.seed,
+            split=self.split,
+            max_queries=self.max_queries,
+            targets=targets,
         )
         print(table)
         if self.out is not None:
@@ -179,12 +184,21 @@ class Compare:
         return self._load(Path(text)) if is_path else text
 
 
-Command = Annotated[Train, tyro.conf.subcommand("train")] | Annotated[Compare, tyro.conf.subcommand("compare")]
+Command = (
+    Annotated[Train, tyro.conf.subcommand("train")]
+    | Annotated[Compare, tyro.conf.subcommand("compare")]
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     config = (tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff)
-    command = tyro.cli(Command, prog="graphattack", description=ga.__doc__.splitlines()[0], args=arguments, config=config)  # type: ignore[call-overload]
+    command = tyro.cli(
+        Command,
+        prog="graphattack",
+        description=ga.__doc__.splitlines()[0],
+        args=arguments,
+        config=config,
+    )
     try:
         command.run()
     except (ValueError, TypeError, OSError) as error:

@@ -12,11 +12,10 @@ import torch
 from graphattack_env.agents.encoder import Encoder
 from graphattack_env.agents.states import collate, unpad
 from graphattack_env.core.storage import atomic, read_versioned, write_versioned
-from graphattack_env.envs.columns import COLUMNS
 from graphattack_env.envs.episodes import Observation
 from graphattack_env.envs.problem import Problem, find_device
 
-FORMAT, VERSION = "graphattack-agent", 1
+FORMAT, VERSION = "graphattack-agent", 1  # the version also fixes what each column means
 MANIFEST = "agent.json"
 
 
@@ -26,7 +25,6 @@ class Agent:
 
     name: str
     ranks_by: str  # "value": scores are logits of Q. "policy": they are logits of a distribution
-    shape: dict[str, Any]  # the arguments of its `Encoder`
     network: Encoder
     settings: dict[str, Any]
     trained_on: dict[str, Any]
@@ -48,8 +46,7 @@ class Agent:
         return self.scores(observation, np.arange(len(observation["sizes"]))).argmax(1).numpy()
 
     def require_fit(self, problem: Problem) -> None:
-        columns, picks = COLUMNS[problem.kind.task], problem.threat.flips_per_move + 1
-        if tuple(self.shape["columns"]) != columns or self.shape["picks"] != picks:
+        if self.trained_on["env"] != problem.kind.name:
             raise ValueError(
                 f"this agent was trained on {self.trained_on['env']}, whose targets or moves "
                 f"differ from those of {problem.kind.name}"
@@ -69,13 +66,20 @@ class Agent:
         with atomic(folder / file) as draft:
             draft.write_bytes(weights)
         content = {name: value for name, value in vars(self).items() if name != "network"}
-        write_versioned(folder / MANIFEST, FORMAT, VERSION, content | {"weights": file})
+        write_versioned(
+            folder / MANIFEST,
+            FORMAT,
+            VERSION,
+            content | {"shape": self.network.shape, "weights": file},
+        )
         for old in folder.glob(f"agent-{'[0-9a-f]' * 16}.safetensors"):
             if old.name != file:
                 old.unlink()
 
     def __repr__(self) -> str:
-        return f"<{self.name} agent trained on {self.trained_on['env']}, {self.trained_on['dataset']}>"
+        return (
+            f"<{self.name} agent trained on {self.trained_on['env']}, {self.trained_on['dataset']}>"
+        )
 
 
 def load_agent(folder: str | Path, device: str = "cpu") -> Agent:
@@ -90,7 +94,7 @@ def load_agent(folder: str | Path, device: str = "cpu") -> Agent:
         if _weights_name(weights) != file.name:
             raise ValueError(f"{file} is damaged: it does not match the checksum in its name")
         with torch.device("meta"):  # no memory and no random numbers for weights to be replaced
-            network = Encoder(**content["shape"])
+            network = Encoder(**content.pop("shape"))
         network.load_state_dict(safetensors.torch.load(weights), assign=True)
         del content["format"], content["format_version"]
         agent = Agent(network=network, **content)

@@ -1,6 +1,5 @@
 """The graph network that scores each legal pick. Its weights fit windows of any size."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -8,9 +7,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from graphattack_env.agents.states import Batch
+from graphattack_env.envs.columns import FIRST, SECOND, TARGET, WIDTH
 
 ILLEGAL = -1e9  # finite, so that a softmax and its gradient are too
-ANCHORS = ("first", "second", "target")  # columns that each single out one node
+ANCHORS = [FIRST, SECOND, TARGET]  # columns that each single out one node
+MOST_PICKS = 3
 
 
 class _NeighbourSum(torch.autograd.Function):
@@ -22,7 +23,7 @@ class _NeighbourSum(torch.autograd.Function):
         return _segment_sum(h, batch.neighbours, batch.rows)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
         return _segment_sum(gradient, context.batch.neighbours, context.batch.rows), None
 
 
@@ -33,7 +34,7 @@ class _WindowSum(torch.autograd.Function):
         return _segment_sum(h, torch.arange(len(h), device=h.device), batch.starts)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
         return gradient.index_select(0, context.batch.owner), None
 
 
@@ -45,19 +46,19 @@ def _segment_sum(h: Tensor, members: Tensor, starts: Tensor) -> Tensor:
 class Encoder(nn.Module):
     """Message passing over the window, then one head for each pick of a move."""
 
-    def __init__(self, columns: Sequence[str], picks: int, width: int, layers: int) -> None:
+    def __init__(self, width: int, layers: int) -> None:
         super().__init__()
-        self.anchors = [columns.index(name) for name in ANCHORS if name in columns]
-        self.embed = nn.Linear(len(columns), width)
+        self.shape = {"width": width, "layers": layers}
+        self.embed = nn.Linear(WIDTH, width)
         self.own = nn.ModuleList(nn.Linear(width, width) for _ in range(layers))
         self.heard = nn.ModuleList(nn.Linear(width, width, bias=False) for _ in range(layers))
         self.summary = nn.Sequential(
-            nn.Linear((2 + len(self.anchors)) * width + 3, 2 * width),
+            nn.Linear((2 + len(ANCHORS)) * width + 3, 2 * width),
             nn.ReLU(),
             nn.Linear(2 * width, 2 * width + 2),
         )
         self.heads = nn.Sequential(
-            nn.Linear(3 * width, 2 * width), nn.ReLU(), nn.Linear(2 * width, picks)
+            nn.Linear(3 * width, 2 * width), nn.ReLU(), nn.Linear(2 * width, MOST_PICKS)
         )
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
@@ -69,8 +70,8 @@ class Encoder(nn.Module):
 
         windows, sizes = len(batch.progress), batch.starts.diff().unsqueeze(-1)
         mean = _WindowSum.apply(h, batch) / sizes
-        node, anchor = batch.nodes[:, self.anchors].nonzero(as_tuple=True)
-        marked = h.new_zeros(windows, len(self.anchors), h.shape[1])
+        node, anchor = batch.nodes[:, ANCHORS].nonzero(as_tuple=True)
+        marked = h.new_zeros(windows, len(ANCHORS), h.shape[1])
         marked[batch.owner[node], anchor] = h[node]
         whole = torch.cat([mean, mean * sizes.log(), marked.flatten(1), batch.progress], dim=1)
         summary = self.summary(whole)

@@ -2,15 +2,17 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
-from numbers import Real
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
+from gymnasium.vector import AutoresetMode
 from torch import Tensor
 
 from graphattack_env.agents.encoder import Encoder
-from graphattack_env.agents.states import State
+from graphattack_env.agents.states import State, collate, unpad
+from graphattack_env.envs.problem import Problem
+from graphattack_env.envs.vector import AttackVectorEnv
 
 
 @dataclass(frozen=True)
@@ -19,17 +21,22 @@ class Settings:
 
     episodes: int = 100_000  # to train for with one move each; divided by the mean budget
     parallel: int = 64  # episodes played between updates
+    beam: int = 4  # lines of picks kept while planning an attack
+    focus: float = 0.5  # the share of episodes spent on cases that have been won before
     width: int = 32
     layers: int = 2
     learning_rate: float = 3e-3  # falls linearly to a tenth
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            value, kind = getattr(self, field.name), type(field.default)
-            least = 1 if field.name in ("episodes", "parallel", "width") else 0
-            if not isinstance(value, Real if kind is float else kind) or not value >= least:
+            value: Any = getattr(self, field.name)
+            kind: Any = type(field.default)
+            least = 1 if field.name in ("episodes", "parallel", "beam", "width") else 0
+            if not isinstance(value, (int, float) if kind is float else kind) or not value >= least:
                 wanted = "True or False" if kind is bool else f"{kind.__name__}, at least {least}"
                 raise ValueError(f"{field.name} must be {wanted}, not {value!r}")
+        if self.focus >= 1:
+            raise ValueError(f"focus must be below 1, not {self.focus!r}")
 
 
 class Episode(NamedTuple):
@@ -38,30 +45,79 @@ class Episode(NamedTuple):
     rewards: list[float]
 
 
+class Round(NamedTuple):
+    wins: list[bool]  # for each episode that ended
+    queries: int
+    loss: float
+
+
 class Learner(ABC):
-    settings_type: ClassVar[type[Settings]]
-    ranks_by: ClassVar[str]
+    ranks_by: ClassVar[str]  # see `Agent`
+    optimizer: torch.optim.Optimizer
 
-    def __init__(self, network: Encoder, settings: Any, rng: np.random.Generator) -> None:
-        self.network, self.settings, self.rng = network, settings, rng
+    def __init__(self, problem: Problem, network: Encoder, settings: Any) -> None:
+        self.problem, self.network, self.settings = problem, network, settings
+        self.cases = problem.dataset.cases("train")
         self.device = network.embed.weight.device
-        self.optimizer = torch.optim.AdamW(network.parameters(), settings.learning_rate, fused=True)
 
     @abstractmethod
-    def explore(self, scores: np.ndarray, progress: float) -> np.ndarray:
-        """A legal pick for each row of scores, `progress` of the way through training."""
+    def round(self, progress: float, rng: np.random.Generator) -> Round:
+        """Play and learn a little, `progress` of the way through training."""
 
-    @abstractmethod
-    def learn(self, episodes: list[Episode], progress: float) -> float:
-        """Update the network from the episodes just played, and return the loss."""
+    def refocus(self, envs: AttackVectorEnv) -> None:
+        """Most cases resist every move and teach little, so draw the others more often."""
+        won = np.flatnonzero(envs.episodes.ever_fooled)
+        cases = self.cases
+        extra = round(len(cases) * self.settings.focus / (1 - self.settings.focus))
+        envs.cases = np.concatenate([cases, np.resize(won, min(extra, 20 * len(won)))])
 
-    def descend(self, loss: Tensor, progress: float) -> float:
-        self.optimizer.param_groups[0]["lr"] = self.settings.learning_rate * (1 - 0.9 * progress)
+    def learning_rate(self, progress: float) -> float:
+        return self.settings.learning_rate * (1 - 0.9 * progress)
+
+
+class EpisodeLearner(Learner):
+    """Plays whole episodes side by side, then learns from them."""
+
+    def __init__(self, problem: Problem, network: Encoder, settings: Any) -> None:
+        super().__init__(problem, network, settings)
+        self.optimizer = torch.optim.AdamW(network.parameters(), fused=True)
+        self.envs = AttackVectorEnv(
+            problem, settings.parallel, "train", AutoresetMode.DISABLED, copy=False
+        )
+
+    def round(self, progress: float, rng: np.random.Generator) -> Round:
+        envs = self.envs
+        self.refocus(envs)
+        observation, info = envs.reset(seed=int(rng.integers(2**63)))
+        episodes = [Episode([], [], []) for _ in range(envs.num_envs)]
+        actions, live = np.zeros(envs.num_envs, np.int64), np.arange(envs.num_envs)
+        while len(live):
+            states = unpad(observation, live.tolist())
+            with torch.no_grad():
+                scores, _ = self.network(collate(states, self.device))
+            actions[live] = self.explore(scores.cpu().numpy(), progress, rng)
+            observation, rewards, done, _, info = envs.step(actions)
+            for e, state in zip(live.tolist(), states, strict=True):
+                episodes[e].states.append(state)
+                episodes[e].actions.append(int(actions[e]))
+                episodes[e].rewards.append(float(rewards[e]))
+            live = np.flatnonzero(~done)
+
+        loss = self.loss(episodes, progress, rng)
+        self.optimizer.param_groups[0]["lr"] = self.learning_rate(progress)
         self.optimizer.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, True, foreach=True)
         self.optimizer.step()
-        return loss.item()
+        return Round(info["is_success"].tolist(), int(info["queries"].sum()), loss.item())
+
+    @abstractmethod
+    def explore(self, scores: np.ndarray, progress: float, rng: np.random.Generator) -> np.ndarray:
+        """A legal pick for each row of scores."""
+
+    @abstractmethod
+    def loss(self, episodes: list[Episode], progress: float, rng: np.random.Generator) -> Tensor:
+        """What to minimise, given the episodes just played."""
 
     def tensor(self, values: Any, dtype: torch.dtype = torch.float32) -> Tensor:
         return torch.as_tensor(values, dtype=dtype, device=self.device)

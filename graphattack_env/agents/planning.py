@@ -7,10 +7,10 @@ import numpy as np
 
 from graphattack_env.agents.agent import Agent
 from graphattack_env.agents.encoder import ILLEGAL
+from graphattack_env.core.graph import edit_set
 from graphattack_env.envs.episodes import Episodes
 from graphattack_env.envs.problem import Problem
 
-MIN_BEAM = 4
 SLOTS_AT_ONCE = 2**18
 
 
@@ -21,8 +21,10 @@ class Plan(NamedTuple):
 
 def proposals(agent: Agent, problem: Problem, targets: np.ndarray, count: int) -> Iterator[Plan]:
     """Up to `count` perturbations for each target."""
-    # Twice the count, because two orders of picks can give the same edits.
-    beam = min(max(MIN_BEAM, 2 * count), max(count, SLOTS_AT_ONCE // problem.frame.nodes))
+    # About twice the count, because two orders of picks can give the same edits.
+    beam = min(
+        max(agent.settings["beam"], 2 * count - 1), max(count, SLOTS_AT_ONCE // problem.frame.nodes)
+    )
     step = max(1, SLOTS_AT_ONCE // (beam * problem.frame.nodes))
     for start in range(0, len(targets), step):
         for plan in _search(agent, problem, targets[start : start + step], beam):
@@ -33,7 +35,7 @@ def _search(agent: Agent, problem: Problem, targets: np.ndarray, beam: int) -> I
     episodes = Episodes(problem, len(targets) * beam, problem.oracle(max_queries=0))
     boards, firsts = episodes.boards, np.arange(len(targets)) * beam
     episodes.start(firsts, targets)
-    hides = [episodes.hides_moves(e) for e in firsts]
+    hides = [episodes.hides_moves(e) for e in firsts.tolist()]
     merit = np.full(len(targets) * beam, -np.inf)  # of each line of picks; -inf is an empty place
     merit[firsts] = 0
     while len(live := np.flatnonzero(~boards.done)):
@@ -61,8 +63,8 @@ def _search(agent: Agent, problem: Problem, targets: np.ndarray, beam: int) -> I
 def _drop_repeats(episodes: Episodes, merit: np.ndarray, beam: int) -> None:
     """Of the lines that have reached the same graph, keep the first, which is the best."""
     boards, seen = episodes.boards, set()
-    for e in np.flatnonzero((merit > -np.inf) & (boards.status["first"] < 0)):
-        graph = (e // beam, frozenset(map(frozenset, episodes.flips(e).tolist())))
+    for e in np.flatnonzero((merit > -np.inf) & (boards.status["first"] < 0)).tolist():
+        graph = (e // beam, edit_set(episodes.flips(e)))
         if graph in seen:
             merit[e], boards.done[e] = -np.inf, True
         seen.add(graph)

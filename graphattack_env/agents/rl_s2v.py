@@ -1,10 +1,7 @@
 """RL-S2V (Dai et al. 2018): hierarchical Q-learning with one Q head for each pick.
 
 As in the paper, there is no discount, a target network, and a replay memory balanced by reward.
-Where this differs from it:
-- Returns lie in [-1, 1], so Q is `2·sigmoid(score) - 1` and is fitted by cross-entropy.
-- The online network chooses the next pick and the target network values it (double Q-learning).
-- The heads share one encoder.
+`PAPER` is the published algorithm, on this package's encoder and observations.
 """
 
 import copy
@@ -14,20 +11,25 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 import torch.nn.functional as F
+from torch import Tensor
 
 from graphattack_env.agents.encoder import ILLEGAL, Encoder
-from graphattack_env.agents.learner import Episode, Learner, Settings
+from graphattack_env.agents.learner import Episode, EpisodeLearner, Settings
 from graphattack_env.agents.states import collate
+from graphattack_env.envs.problem import Problem
 
+TARGET_PERIOD = 25  # updates between copies to the target network
 MEMORY_NODES = 3_000_000  # in each half of the memory: about 250 MB
 
 
 @dataclass(frozen=True)
 class RLS2VSettings(Settings):
-    updates: int = 1  # after each round of episodes
-    final_epsilon: float = 0.3
-    target_period: int = 25  # updates between copies to the target network
-    won_share: float = 0.5  # of each batch
+    final_epsilon: float = 0.3  # reached half-way through training
+    logistic: bool = True  # returns lie in [-1, 1]: fit Q = 2·sigmoid(score) - 1 by cross-entropy
+    double: bool = True  # the online network chooses the next pick, and the target values it
+
+
+PAPER = RLS2VSettings(final_epsilon=0.05, logistic=False, double=False, beam=1, focus=0.0)
 
 
 class _Memory:
@@ -49,35 +51,28 @@ class _Memory:
         return [self.episodes[i] for i in rng.integers(len(self.episodes) or 1, size=count)]
 
 
-class RLS2V(Learner):
-    settings_type = RLS2VSettings
+class RLS2V(EpisodeLearner):
     ranks_by = "value"
 
-    def __init__(self, network: Encoder, settings: RLS2VSettings, rng: np.random.Generator) -> None:
-        super().__init__(network, settings, rng)
+    def __init__(self, problem: Problem, network: Encoder, settings: RLS2VSettings) -> None:
+        super().__init__(problem, network, settings)
         self.target = copy.deepcopy(network).requires_grad_(False)
         self.won, self.lost = _Memory(), _Memory()
         self.updates = 0
 
-    def explore(self, scores: np.ndarray, progress: float) -> np.ndarray:
-        epsilon = max(self.settings.final_epsilon, 1 - 2 * progress)
-        wander = self.rng.random((len(scores), 1)) < epsilon
-        return np.where(wander & (scores > ILLEGAL / 2), self.rng.random(scores.shape), scores).argmax(1)
+    def explore(self, scores: np.ndarray, progress: float, rng: np.random.Generator) -> np.ndarray:
+        wander = rng.random((len(scores), 1)) < max(self.settings.final_epsilon, 1 - 2 * progress)
+        return np.where(wander & (scores > ILLEGAL / 2), rng.random(scores.shape), scores).argmax(1)
 
-    def learn(self, episodes: list[Episode], progress: float) -> float:
+    def loss(self, episodes: list[Episode], progress: float, rng: np.random.Generator) -> Tensor:
         for episode in episodes:
             (self.won if episode.rewards[-1] > 0 else self.lost).add(episode)
-        loss = 0.0
-        for _ in range(self.settings.updates):
-            if self.updates % max(1, self.settings.target_period) == 0:
-                self.target.load_state_dict(self.network.state_dict())
-            self.updates += 1
-            won = self.won.sample(max(1, round(self.settings.won_share * len(episodes))), self.rng)
-            lost = self.lost.sample(max(1, len(episodes) - len(won)), self.rng)
-            loss = self.descend(self._loss(won + lost), progress)
-        return loss
+        if self.updates % TARGET_PERIOD == 0:
+            self.target.load_state_dict(self.network.state_dict())
+        self.updates += 1
+        won = self.won.sample(-(-len(episodes) // 2), rng)
+        episodes = won + self.lost.sample(max(1, len(episodes) - len(won)), rng)
 
-    def _loss(self, episodes: list[Episode]) -> torch.Tensor:
         states = [state for episode in episodes for state in episode.states]
         actions = self.tensor([a for episode in episodes for a in episode.actions], torch.long)
         wanted = self.tensor([reward for episode in episodes for reward in episode.rewards])
@@ -87,7 +82,10 @@ class RLS2V(Learner):
         scores, _ = self.network(collate(states, self.device))
         if len(later):
             ahead, _ = self.target(collate([states[i] for i in later], self.device))
-            best = scores[later].argmax(1, keepdim=True)
-            wanted[later - 1] += (ahead.gather(1, best).squeeze(1) / 2).tanh()
+            best = (scores[later] if self.settings.double else ahead).argmax(1, keepdim=True)
+            ahead = ahead.gather(1, best).squeeze(1)
+            wanted[later - 1] += (ahead / 2).tanh() if self.settings.logistic else ahead
         chosen = scores.gather(1, actions.unsqueeze(1)).squeeze(1)
-        return F.binary_cross_entropy_with_logits(chosen, (wanted.clamp(-1, 1) + 1) / 2)
+        if self.settings.logistic:
+            return F.binary_cross_entropy_with_logits(chosen, (wanted.clamp(-1, 1) + 1) / 2)
+        return F.mse_loss(chosen, wanted)

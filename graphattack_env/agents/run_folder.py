@@ -66,8 +66,8 @@ class RunFolder:
         if changed := [key for key, value in self.identity.items() if before.get(key) != value]:
             key = changed[0]
             raise FileExistsError(
-                f"{self.path} holds a run with {key} = {before.get(key)}, not {self.identity[key]}. "
-                "Repeat its settings to resume it, or choose another folder"
+                f"{self.path} holds a run with {key} = {before.get(key)}, not "
+                f"{self.identity[key]}. Repeat its settings to resume it, or choose another folder"
             )
         return Progress(**header["progress"]), tensors
 

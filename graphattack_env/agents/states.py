@@ -40,7 +40,7 @@ def unpad(observation: Observation, which: Iterable[int]) -> list[State]:
         State(
             nodes[e, : sizes[e][0]].copy(),
             masks[e, : sizes[e][0]].copy(),
-            edges[e, : sizes[e][1]].copy(),
+            edges[e, : sizes[e][1]].astype(np.int16),
             observation["progress"][e].copy(),
         )
         for e in which

@@ -10,31 +10,24 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium.vector import AutoresetMode
 
 from graphattack_env.agents.agent import Agent
 from graphattack_env.agents.encoder import Encoder
-from graphattack_env.agents.learner import Episode, Learner
 from graphattack_env.agents.planning import proposals
-from graphattack_env.agents.rewatt import ReWatt
-from graphattack_env.agents.rl_s2v import RLS2V
+from graphattack_env.agents.registry import ALGORITHMS
 from graphattack_env.agents.run_folder import (
     Progress,
     RunFolder,
     optimizer_tensors,
     restore_optimizer,
 )
-from graphattack_env.agents.states import collate, unpad
 from graphattack_env.core.graph import stack_flips
 from graphattack_env.core.naming import unknown
 from graphattack_env.core.progress import bar, console
 from graphattack_env.core.threat import is_count
-from graphattack_env.envs.columns import COLUMNS
 from graphattack_env.envs.problem import Problem, find_device
 from graphattack_env.envs.single import problem_of
-from graphattack_env.envs.vector import AttackVectorEnv
 
-LEARNERS: dict[str, type[Learner]] = {"rl-s2v": RLS2V, "rewatt": ReWatt}
 VALIDATIONS = 20
 VALIDATION_CASES = 1000
 SECONDS_BETWEEN_CHECKPOINTS = 15.0
@@ -53,14 +46,14 @@ def train(
 
     Args:
         env: An environment of this package. Training plays a vector of its problem.
-        algorithm: "rl-s2v" or "rewatt". Both work in every environment.
+        algorithm: "rl-s2v", "rewatt", "ppo", "rl-s2v-paper" or "rewatt-paper", in any environment.
         seed: Seeds the weights, the episodes and the exploration.
         out: A folder for the agent, the logs and a checkpoint, from which the same call resumes.
         device: Where the agent's network runs.
         settings: Fields of the algorithm's settings, such as `episodes`.
     """
-    if algorithm not in LEARNERS:
-        raise ValueError(unknown("algorithm", algorithm, LEARNERS))
+    if algorithm not in ALGORITHMS:
+        raise ValueError(unknown("algorithm", algorithm, ALGORITHMS))
     if not is_count(seed):
         raise ValueError(f"seed must be an int of at least 0, not {seed!r}")
     run = _Run(problem_of(env), algorithm, int(seed), find_device(device), settings)
@@ -73,32 +66,38 @@ def train(
 
 class _Run:
     def __init__(
-        self, problem: Problem, algorithm: str, seed: int, device: torch.device, given: dict[str, Any]
+        self,
+        problem: Problem,
+        algorithm: str,
+        seed: int,
+        device: torch.device,
+        given: dict[str, Any],
     ) -> None:
-        self.problem, self.seed, self.kind = problem, seed, LEARNERS[algorithm]
-        known = [field.name for field in fields(self.kind.settings_type)]
+        self.problem, self.seed = problem, seed
+        learner, settings = ALGORITHMS[algorithm]
+        known = [field.name for field in fields(settings)]
         for name in given.keys() - known:
             raise TypeError(unknown(f"setting of {algorithm}", name, known))
         # Longer episodes come in smaller numbers, so that time and memory stay about level.
-        settings = self.kind.settings_type()
         budgets = problem.threat.budgets[problem.dataset.cases("train")]
         moves = float(np.minimum(budgets, problem.frame.moves).mean())
         if moves == 0:
             raise ValueError("with a budget of 0 there is nothing to learn")
-        scaled = {name: math.ceil(getattr(settings, name) / moves) for name in ("episodes", "parallel")}
+        scaled = {
+            name: math.ceil(getattr(settings, name) / moves) for name in ("episodes", "parallel")
+        }
         self.settings = replace(settings, **scaled | given)
 
-        shape = {"columns": COLUMNS[problem.kind.task], "picks": problem.threat.flips_per_move + 1}
-        shape |= {"width": self.settings.width, "layers": self.settings.layers}
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(seed)
-            network = Encoder(**shape).to(device)  # type: ignore[arg-type]
+            network = Encoder(self.settings.width, self.settings.layers).to(device)
         recipe = asdict(self.settings) | {"seed": seed}
-        self.agent = Agent(algorithm, self.kind.ranks_by, shape, network, recipe, problem.description())
+        self.agent = Agent(algorithm, learner.ranks_by, network, recipe, problem.description())
         self.best = replace(self.agent, network=copy.deepcopy(network))
         self.identity = {"algorithm": algorithm} | self.agent.trained_on | recipe
-        self.learner = self.kind(network, self.settings, np.random.default_rng(seed))
-        self.progress, self.folder = Progress(), None
+        self.learner = learner(problem, network, self.settings)
+        self.progress = Progress()
+        self.folder: RunFolder | None = None
 
     def resume(self, folder: RunFolder) -> None:
         self.folder = folder
@@ -112,25 +111,26 @@ class _Run:
         self.agent.network.load_state_dict(part("network/"))
         self.best.network.load_state_dict(part("best/"))
         restore_optimizer(self.learner.optimizer, part("optimizer/"))
-        self.learner.rng = np.random.default_rng([self.seed, self.progress.episodes])
         done = f"{self.progress.episodes:,} of {self.settings.episodes:,}"
         console.print(f"Resuming {folder.path} after {done} episodes", soft_wrap=True)
 
     def finish(self) -> None:
         progress, total = self.progress, self.settings.episodes
-        envs = AttackVectorEnv(self.problem, self.settings.parallel, "train", AutoresetMode.DISABLED, False)
-        envs.reset(seed=int(self.learner.rng.integers(2**63)))
-        wins, losses, saved_at = [], [], time.monotonic()
+        rng = np.random.default_rng([self.seed, progress.episodes])
+        wins: list[bool] = []
+        losses, saved_at = [], time.monotonic()
         with bar() as display, torch.enable_grad():
-            task = display.add_task(f"Training {self.agent.name}", total=total, completed=progress.episodes)
+            task = display.add_task(
+                f"Training {self.agent.name}", total=total, completed=progress.episodes
+            )
             try:
                 while (before := progress.episodes) < total:
                     started = time.monotonic()
-                    episodes, queries = self._play(envs, before / total)
-                    losses.append(self.learner.learn(episodes, before / total))
-                    wins += [episode.rewards[-1] > 0 for episode in episodes]
-                    now = min(total, before + len(episodes))
-                    progress.queries += queries
+                    played = self.learner.round(before / total, rng)
+                    wins += played.wins
+                    losses.append(played.loss)
+                    progress.queries += played.queries
+                    now = min(total, before + len(played.wins))
                     if now * VALIDATIONS // total > before * VALIDATIONS // total:
                         self._validate(now, float(np.mean(wins)), float(np.mean(losses)))
                         wins, losses = [], []
@@ -145,37 +145,30 @@ class _Run:
                 raise
         self._save()
 
-    def _play(self, envs: AttackVectorEnv, progress: float) -> tuple[list[Episode], int]:
-        observation, info = envs.reset()
-        episodes = [Episode([], [], []) for _ in range(envs.num_envs)]
-        actions, live = np.zeros(envs.num_envs, np.int64), np.arange(envs.num_envs)
-        while len(live):
-            states = unpad(observation, live.tolist())
-            with torch.no_grad():
-                scores, _ = self.agent.network(collate(states, self.agent.device))
-            actions[live] = self.learner.explore(scores.cpu().numpy(), progress)
-            observation, rewards, done, _, info = envs.step(actions)
-            for e, state in zip(live.tolist(), states, strict=True):
-                episodes[e].states.append(state)
-                episodes[e].actions.append(int(actions[e]))
-                episodes[e].rewards.append(float(rewards[e]))
-            live = np.flatnonzero(~done)
-        return episodes, int(info["queries"].sum())
-
     def _validate(self, episodes: int, train_success: float, loss: float) -> None:
         """Score one attempt a case by changed predictions, which needs no label."""
         dataset, oracle, progress = self.problem.dataset, self.problem.oracle(), self.progress
         cases = dataset.cases("val" if len(dataset.val) else "train")
         limit = max(50, min(VALIDATION_CASES, self.settings.episodes // VALIDATIONS // 4))
         cases = np.random.default_rng(0).permutation(cases)[:limit]
-        flips = stack_flips([plan.ranked[0] for plan in proposals(self.agent, self.problem, cases, 1)])
+        flips = stack_flips(
+            [plan.ranked[0] for plan in proposals(self.agent, self.problem, cases, 1)]
+        )
         success = float(np.mean(oracle.labels(cases, flips) != oracle.clean_labels[cases]))
         progress.queries += len(cases)
-        if success >= progress.best:
+        if (
+            success >= progress.best or 2 * episodes <= self.settings.episodes
+        ):  # early luck is no merit
             progress.best = success
             self.best.network.load_state_dict(self.agent.network.state_dict())
-        row = {"episodes": episodes, "queries": progress.queries, "seconds": round(progress.seconds, 1)}
-        progress.history.append(row | {"train_success": train_success, "val_success": success, "loss": loss})
+        row = {
+            "episodes": episodes,
+            "queries": progress.queries,
+            "seconds": round(progress.seconds, 1),
+        }
+        progress.history.append(
+            row | {"train_success": train_success, "val_success": success, "loss": loss}
+        )
         if self.folder is not None:
             self.folder.log(progress.history)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from graphattack_env.attacks.job import Job, Knowledge
 from graphattack_env.attacks.search import first_success
-from graphattack_env.core.graph import as_flips
+from graphattack_env.core.graph import as_flips, edit_set
 from graphattack_env.core.threat import Threat
 
 ASTRONOMICAL = 10**30
@@ -100,6 +100,6 @@ def _sequences(threat: Threat, target: int) -> Iterator[np.ndarray]:
             block = np.hstack([np.broadcast_to(prefix, (len(moves), *prefix.shape)), moves])
             yield block
             for flips in block if left else ():
-                longer[frozenset(map(frozenset, flips.tolist()))] = flips
+                longer[edit_set(flips)] = flips
         if not (prefixes := list(longer.values())):
             return

@@ -42,7 +42,7 @@ class Dataset:
             raise ValueError(f"the {split} split of {self.name} is empty")
         return cases
 
-    def class_name(self, index: int) -> object:
+    def class_name(self, index: int | np.integer) -> object:
         """The user's name for a class. A model may have more outputs than the labels use."""
         return self.classes[index] if index < len(self.classes) else int(index)
 

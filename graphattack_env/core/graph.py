@@ -27,6 +27,11 @@ def stack_flips(lists: list[np.ndarray]) -> np.ndarray:
     return batch
 
 
+def edit_set(flips: np.ndarray) -> frozenset[frozenset[int]]:
+    """Equal for two lists of flips exactly if they give the same graph."""
+    return frozenset(map(frozenset, flips.tolist()))
+
+
 def unpad(flips: np.ndarray) -> np.ndarray:
     return flips[flips[:, 0] >= 0]
 

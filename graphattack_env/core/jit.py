@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
@@ -21,9 +22,10 @@ intp = cast(Callable[[Any], int], np.intp)
 
 @functools.cache
 def _kernel_folder() -> Path:
-    # Numba notices a change to a kernel's own file, but not to the files of those that it calls.
+    # Numba notices a change to a kernel's own file, but not to the files of those that it calls,
+    # nor to those of its constants.
     sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    compiled = [source for source in sources if b"@kernel" in source or b"@intrinsic" in source]
+    compiled = [source for source in sources if re.search(rb"@kernel|@intrinsic|= range\(", source)]
     return cache_folder("kernels") / content_hash(*compiled)
 
 

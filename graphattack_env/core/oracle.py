@@ -38,7 +38,11 @@ class Oracle:
     """Checks edits, counts queries and answers them. One query is one edited graph evaluated."""
 
     def __init__(
-        self, threat: Threat, victim: Scorer, feedback: str = "label", max_queries: int | None = None
+        self,
+        threat: Threat,
+        victim: Scorer,
+        feedback: str = "label",
+        max_queries: int | None = None,
     ) -> None:
         self.threat = threat
         self.feedback = feedback

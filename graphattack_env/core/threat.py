@@ -148,7 +148,9 @@ class Threat:
             firsts = np.arange(nodes.start, nodes.stop)
         else:
             firsts = np.empty(self.graph.num_nodes, np.int64)
-            firsts = firsts[: first_picks(self.rules, target, flips, workspace(len(firsts)), firsts)]
+            firsts = firsts[
+                : first_picks(self.rules, target, flips, workspace(len(firsts)), firsts)
+            ]
         return firsts, self._list(target, flips, firsts, 0)[0]
 
     def _list(

@@ -131,7 +131,9 @@ def _changes(supplied: Supplied, graph: Graph) -> list[str]:
     counts = {
         "self-loops dropped": loops,
         "repeated edges merged": len(u) - loops - distinct,
-        "one-way edges made undirected": 0 if supplied.both_ways else 2 * graph.num_edges - distinct,
+        "one-way edges made undirected": 0
+        if supplied.both_ways
+        else 2 * graph.num_edges - distinct,
         "edge weights dropped": weighted,
     }
     return [f"{what}: {count:,}" for what, count in counts.items() if count]

@@ -1,6 +1,5 @@
 """A delimited text file as a grid of text, with nothing converted and nothing guessed away."""
 
-import csv
 import itertools
 import re
 import warnings
@@ -23,7 +22,7 @@ def read_cells(path: Path) -> pd.DataFrame:
         sample = [line for line in head[skip:] if line.strip()]
         if not sample:
             raise ValueError(f"{path} holds no rows")
-        separator, width = _dialect(sample)
+        separator, width = _dialect(path, sample)
         with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
             cells = pd.read_csv(
                 path,
@@ -39,7 +38,7 @@ def read_cells(path: Path) -> pd.DataFrame:
             )
     except UnicodeDecodeError as error:
         raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8 ({error.reason})") from None
-    except (pd.errors.ParserError, pd.errors.ParserWarning, csv.Error) as error:
+    except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
         raise ValueError(f"cannot read {path}: {str(error).strip()}") from None
     cells.index += skip + 1
     cells = cells.apply(_trimmed)
@@ -52,14 +51,22 @@ def read_cells(path: Path) -> pd.DataFrame:
     return cells.set_axis(range(cells.shape[1]), axis=1)
 
 
-def _dialect(sample: list[str]) -> tuple[str, int]:
-    """The first separator that splits most lines, and the most cells that it gives."""
-    if not all(line.rstrip().endswith("}") for line in sample):
-        for separator in "\t;,|":
-            widths = [len(row) for row in csv.reader(sample, delimiter=separator)]
-            if 2 * sum(width > 1 for width in widths) >= len(widths):
-                return separator, max(widths)
-    return " ", max(len(line.split()) for line in sample)
+def _dialect(path: Path, sample: list[str]) -> tuple[str, int]:
+    """The separator that splits the most lines, and the most cells that it gives."""
+    bare = [re.sub(r'"[^"]*"', "q", line) for line in sample]
+    lines = {separator: sum(separator in line for line in bare) for separator in "\t;|,"}
+    most = max(lines.values())
+    if 2 * most < len(sample) or all(line.rstrip().endswith("}") for line in sample):
+        return " ", max(len(line.split()) for line in sample)
+    best = [separator for separator, count in lines.items() if count == most]
+    decimal_commas = best == [";", ","] and not any(
+        re.search(r"(?<!\d),|,(?!\d)", line) for line in bare
+    )
+    if len(best) > 1 and best[0] != "\t" and not decimal_commas:
+        raise ValueError(
+            f"{path}: both {best[0]!r} and {best[1]!r} could separate the cells; add a header"
+        )
+    return best[0], max(line.count(best[0]) for line in sample) + 1
 
 
 def _trimmed(column: pd.Series) -> pd.Series:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -104,7 +105,9 @@ def _without_header(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
     counts = (cells != "").sum(axis=1)
     if (uneven := counts != counts.iloc[0]).any():
         line = uneven.idxmax()
-        raise ValueError(f"{path}, line {line}: {counts[line]} cells, where the first row has {counts.iloc[0]}")
+        raise ValueError(
+            f"{path}, line {line}: {counts[line]} cells, where the first row has {counts.iloc[0]}"
+        )
     return cells.iloc[:, :3]
 
 
@@ -116,7 +119,9 @@ def _pick_columns(path: Path, table: pd.DataFrame, pairs: list[tuple[str, str]])
         if a in names and b in names:
             return table[[names[a], names[b], *weight]]
     if table.shape[1] - len(weight) != 2:
-        raise ValueError(f"{path}: name the two ends with source= and target=, among {list(table.columns)}")
+        raise ValueError(
+            f"{path}: name the two ends with source= and target=, among {list(table.columns)}"
+        )
     return table[[*table.columns.drop(weight), *weight]]
 
 
@@ -128,13 +133,17 @@ def _check(
     titles: pd.DataFrame,
     known: Collection[str],
 ) -> None:
-    def refuse(marked: np.ndarray, reason: str) -> None:
+    def refuse(marked: Any, reason: str) -> None:
         if marked.any():
             row = int(marked.argmax())
-            raise ValueError(f"{path}, line {rows.index[row]}: {rows.iloc[row, :2].tolist()} {reason}")
+            raise ValueError(
+                f"{path}, line {rows.index[row]}: {rows.iloc[row, :2].tolist()} {reason}"
+            )
 
     def ends(test: re.Pattern[str]) -> np.ndarray:
-        return np.array([test.fullmatch(name) is not None for name in ids], bool)[codes].reshape(-1, 2)
+        return np.array([test.fullmatch(name) is not None for name in ids], bool)[codes].reshape(
+            -1, 2
+        )
 
     if not len(rows):
         raise ValueError(f"{path} holds no edges")
@@ -147,7 +156,12 @@ def _check(
         refuse(ends(words[0])[:, 0] & ends(words[1])[:, 1], "looks like a header among the edges")
         odd = ~ends(WHOLE_NUMBER).all(axis=1)
         if odd.sum() <= 2 < len(rows) - odd.sum():
-            refuse(odd, "is not a pair of numbers like the other rows; remove it, or list it in a node table")
+            refuse(
+                odd,
+                "is no pair of numbers like the rest; remove it, or list it in a node table",
+            )
     for line, row in titles.iterrows():
         if row.iloc[0] in ids and not WHOLE_NUMBER.fullmatch(row.iloc[0]):
-            raise ValueError(f"{path}, line {line}: {row.iloc[0]!r} is a node, but its row is no edge")
+            raise ValueError(
+                f"{path}, line {line}: {row.iloc[0]!r} is a node, but its row is no edge"
+            )

@@ -32,7 +32,10 @@ def reader_for(path: Path) -> Callable[..., Supplied]:
             f"{suffix} files are not read. Use CSV, TSV, GraphML, GML, npz or TU files, or load it "
             "yourself and pass the graph"
         )
-    size, limit = path.stat().st_size, MAX_MARKUP_BYTES if suffix in (".gml", ".graphml") else MAX_BYTES
+    size, limit = (
+        path.stat().st_size,
+        MAX_MARKUP_BYTES if suffix in (".gml", ".graphml") else MAX_BYTES,
+    )
     if suffix in (".zip", ".npz"):
         if not zipfile.is_zipfile(path):
             raise ValueError(f"{path} is damaged, or is not a {suffix} file")
@@ -50,7 +53,10 @@ def reader_for(path: Path) -> Callable[..., Supplied]:
 
 
 def read_graphml(
-    path: Path, label: str | None = None, features: Sequence[str] | None = None, split: str | None = None
+    path: Path,
+    label: str | None = None,
+    features: Sequence[str] | None = None,
+    split: str | None = None,
 ) -> Supplied:
     try:
         graph = nx.read_graphml(path, force_multigraph=True)
@@ -62,7 +68,10 @@ def read_graphml(
 
 
 def read_gml(
-    path: Path, label: str | None = None, features: Sequence[str] | None = None, split: str | None = None
+    path: Path,
+    label: str | None = None,
+    features: Sequence[str] | None = None,
+    split: str | None = None,
 ) -> Supplied:
     """Nodes are named by their `label` where each has its own, and otherwise by their `id`."""
     try:

@@ -1,5 +1,7 @@
 """Data sets that are made on the spot, so that everything works offline."""
 
+from collections.abc import Callable
+
 import networkx as nx
 import numpy as np
 
@@ -135,4 +137,9 @@ def karate(split_seed: int) -> Supplied:
     return Supplied(len(graph), np.array(graph.edges).T, x, clubs, split, both_ways=True)
 
 
-GENERATORS = {"sbm": sbm, "components": components, "families": families, "karate": karate}
+GENERATORS: dict[str, Callable[..., Supplied]] = {
+    "sbm": sbm,
+    "components": components,
+    "families": families,
+    "karate": karate,
+}

@@ -25,7 +25,7 @@ from graphattack_env.data.tu import find_tu, read_tu
 
 
 def load_dataset(
-    source: Any, *, seed: int = 0, largest_component: bool = False, **options: Any
+    source: Any, /, *, seed: int = 0, largest_component: bool = False, **options: Any
 ) -> Dataset:
     """Load a data set by name, from a file, or from a PyG, networkx or scipy object.
 
@@ -56,7 +56,9 @@ def _is_name(text: str) -> bool:
 
 def _named(name: str, seed: int) -> Supplied:
     if base_name(name) in GENERATORS:
-        return build("data set", name, {n: functools.partial(g, seed) for n, g in GENERATORS.items()})
+        return build(
+            "data set", name, {n: functools.partial(g, seed) for n, g in GENERATORS.items()}
+        )
     if name.lower() in planetoid.NAMES:
         return planetoid.read_planetoid(name.lower())
     try:
@@ -67,7 +69,9 @@ def _named(name: str, seed: int) -> Supplied:
     return read_tu(path)
 
 
-def _call(reader: Callable[..., Supplied], source: Any, options: dict[str, Any], *more: Any) -> Supplied:
+def _call(
+    reader: Callable[..., Supplied], source: Any, options: dict[str, Any], *more: Any
+) -> Supplied:
     accepted = list(inspect.signature(reader).parameters)[1 + len(more) :]
     for option in options.keys() - accepted:
         raise TypeError(unknown("option for this kind of data", option, accepted))

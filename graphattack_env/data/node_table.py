@@ -18,7 +18,9 @@ ID_NAMES = ("id", "nodeid", "node", "name")
 LABEL_NAMES = ("label", "y", "class", "target")
 TRUTH = {"true": "1", "false": "0"}
 NOT_AVAILABLE = ("na", "n/a", "#n/a", "nan", "null", "<na>", "-", "?")
-NUMBER_LIKE = re.compile(r"[-+\u2212(]?[$€£]?\s?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s?[%€)]?|true|false", re.I)
+NUMBER_LIKE = re.compile(
+    r"[-+\u2212(]?[$€£]?\s?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s?[%€)]?|true|false", re.I
+)
 
 
 class NodeTable:
@@ -27,10 +29,13 @@ class NodeTable:
         wanted = [plain_name(id_column)] if id_column else ID_NAMES
         top = cells.head(TITLE_ROWS)
         filled = (top != "").sum(axis=1)
-        lines = top.index[top.map(plain_name).isin(wanted).any(axis=1) & (filled >= min(2, filled.max()))]
+        lines = top.index[
+            top.map(plain_name).isin(wanted).any(axis=1) & (filled >= min(2, filled.max()))
+        ]
         if not len(lines):
             columns = [name for name in top.loc[filled.idxmax()] if name]
-            raise ValueError(f"{path}: name the id column with id=. {unknown('column', id_column or 'id', columns)}")
+            problem = unknown("column", id_column or "id", columns)
+            raise ValueError(f"{path}: name the id column with id=. {problem}")
         self.table = under_header(path, cells, lines[0])
         self.taken: list[str] = []
         self.ids: pd.Series = self.take(id_column, ID_NAMES)
@@ -40,10 +45,12 @@ class NodeTable:
     def refuse(self, column: pd.Series, marked: pd.Series, reason: str) -> None:
         if marked.any():
             line = marked.idxmax()
-            raise ValueError(f"{self.path}, line {line}, column {column.name}: {column[line]!r} {reason}")
+            raise ValueError(
+                f"{self.path}, line {line}, column {column.name}: {column[line]!r} {reason}"
+            )
 
-    def take(self, name: str | None, defaults: Sequence[str] = ()) -> pd.Series | None:
-        """The column with that name, or else the first with a default name."""
+    def take(self, name: str | None, defaults: Sequence[str] = ()) -> Any:
+        """The column with that name, or else the first with a default name, or else None."""
         columns = {plain_name(column): column for column in self.table.columns}
         if name is None:
             free = (columns[d] for d in defaults if d in columns and columns[d] not in self.taken)
@@ -70,7 +77,9 @@ class NodeTable:
             values = numbers.astype(bool if lower[plain].isin(TRUTH).all() else np.int64)
             return as_ids(values.astype(object).reindex(column.index).tolist())
         if missing is None:
-            self.refuse(column, doubtful, "may be a class or a gap. Say missing_label='' or name it")
+            self.refuse(
+                column, doubtful, "may be a class or a gap. Say missing_label='' or name it"
+            )
         spellings = column.groupby(lower).transform("first")
         self.refuse(column, spellings != column, "differs from another label only by letter case")
         return as_ids(column.where(~absent, None).tolist())
@@ -78,13 +87,16 @@ class NodeTable:
     def features(self, names: Sequence[str] | None) -> tuple[np.ndarray | None, list[str]]:
         """The named columns, or else all numeric ones that are still free and are no ids."""
         if names is None:
-            free = (n for n in self.table.columns if n not in self.taken and plain_name(n) not in ID_NAMES)
+            free = (
+                n
+                for n in self.table.columns
+                if n not in self.taken and plain_name(n) not in ID_NAMES
+            )
             names = [name for name in free if self._looks_numeric(self.table[name])]
         check_size(len(self.table), features=len(names))
         columns = []
         for name in names:
             column = self.take(name)
-            assert column is not None
             numbers = pd.to_numeric(column.str.casefold().replace(TRUTH), errors="coerce")
             advice = "is not a number. Write it like -1234.5, or choose columns with features="
             self.refuse(column, ~np.isfinite(numbers), advice)

@@ -56,7 +56,9 @@ def from_pyg(data: Data) -> Supplied:
     if data.edge_index is None:
         raise ValueError("the Data object has no edge_index")
     sized = next((v for v in (data.x, data.y) if getattr(v, "ndim", 0) and len(v) > 1), None)
-    nodes = data.num_nodes if "num_nodes" in data or data.x is not None or sized is None else len(sized)
+    nodes = (
+        data.num_nodes if "num_nodes" in data or data.x is not None or sized is None else len(sized)
+    )
     split = None
     if any(f"{name}_mask" in data for name in SPLITS):
         split = Split(*(_cases(data.get(f"{name}_mask")) for name in SPLITS))
@@ -118,7 +120,9 @@ def from_networkx(
         values = [graph.graph[label]] if whole else column(label)
         labels = as_ids([v.item() if isinstance(v, torch.Tensor) else v for v in values])
     if features is None:
-        drawn = "y" in names and label != "y" and np.ndim(column("x")[0]) == 0  # x and y are a layout
+        drawn = (
+            "y" in names and label != "y" and np.ndim(column("x")[0]) == 0
+        )  # x and y are a layout
         features = [name for name in ("x", "features")[drawn:] if name in names][:1]
     x = np.hstack([_numbers(name, column(name)) for name in features]) if features else None
     split = split or ("split" if "split" in names else None)
@@ -150,7 +154,9 @@ def _numbers(name: str, values: list[Any]) -> np.ndarray:
     try:
         return np.array([as_array(value).ravel() for value in values], np.float32)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"the attribute {name!r} must hold as many numbers on each node") from error
+        raise ValueError(
+            f"the attribute {name!r} must hold as many numbers on each node"
+        ) from error
 
 
 def side_by_side(graphs: list[Supplied]) -> Supplied:

@@ -87,7 +87,8 @@ def _mismatch(path: Path, table: NodeTable, unlisted: list[str], ids: set[str]) 
     fitting = [name for name, column in table.table.items() if ids <= set(column)]
     return (
         f"{len(unlisted):,} ids in {path}, such as {unlisted[0]!r}, are not in the column "
-        f"{table.ids.name!r} of {table.path}" + (f". Did you mean id={fitting[0]!r}?" if fitting else "")
+        f"{table.ids.name!r} of {table.path}"
+        + (f". Did you mean id={fitting[0]!r}?" if fitting else "")
     )
 
 

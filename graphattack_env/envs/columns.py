@@ -13,18 +13,27 @@ from scipy.special import softmax
 from graphattack_env.core.graph import Graph
 from graphattack_env.core.oracle import Oracle
 
-MOVING = ("first", "second", "edited", "log_degree", "inverse_degree", "beside_first", "shared")
-FIRST, SECOND, EDITED, LOG_DEGREE, INVERSE_DEGREE, BESIDE_FIRST, SHARED, FIXED = range(8)
+COMMON = (
+    "target",
+    "first",
+    "second",
+    "edited",
+    "log_degree",
+    "inverse_degree",
+    "beside_first",
+    "shared",
+)
+TARGET, FIRST, SECOND, EDITED, LOG_DEGREE, INVERSE_DEGREE, BESIDE_FIRST, SHARED, FIXED = range(9)
 COLUMNS = {
     "node": (
-        *MOVING,
-        *("confidence", "target", "closeness", "same_label", "rival_label"),
+        *COMMON,
+        *("confidence", "closeness", "same_label", "rival_label"),
         *("lean_0", "lean_1", "lean_2", "lead_1"),
     ),
     "graph": (
-        *MOVING,
+        *COMMON,
         *("confidence", "label_cos", "label_sin", "log_size", "component_share"),
-        *("feature_0", "feature_1", "feature_2", "feature_3"),
+        *("feature_0", "feature_1", "feature_2"),
     ),
 }
 WIDTH = 16
@@ -33,7 +42,7 @@ FIT_ROWS, FIT_CELLS = 20_000, 20_000_000
 
 
 def node_table(x: np.ndarray, oracle: Oracle, classes: int) -> np.ndarray:
-    """For graph labels, the fixed columns. For node labels: label, confidence, then the evidence."""
+    """The fixed columns for graph labels; the label, confidence and evidence for node labels."""
     graph, labels = oracle.threat.graph, oracle.clean_labels
     confidence = np.zeros(len(labels))
     if oracle.feedback == "scores":
@@ -50,7 +59,7 @@ def node_table(x: np.ndarray, oracle: Oracle, classes: int) -> np.ndarray:
     of_graphs = np.column_stack([confidence, np.cos(angle), np.sin(angle), np.log(sizes) / 4])
     component = connected_components(_links(graph), directed=False)[1]
     share = np.bincount(component)[component] / np.repeat(sizes, sizes)
-    sketch = x @ np.random.default_rng(0).standard_normal((x.shape[1], 4), np.float32)
+    sketch = x @ np.random.default_rng(0).standard_normal((x.shape[1], 3), np.float32)
     sketch = (sketch - sketch.mean(axis=0, dtype=float)) / (sketch.std(axis=0, dtype=float) + 1e-3)
     table = np.column_stack([np.repeat(of_graphs, sizes, axis=0), share, sketch])
     return table.clip(-BOUND, BOUND).astype(np.float32)
@@ -59,12 +68,17 @@ def node_table(x: np.ndarray, oracle: Oracle, classes: int) -> np.ndarray:
 def _links(graph: Graph) -> sp.csr_array:
     indptr, indices, _ = graph.adjacency
     pointers = indptr.astype(np.int32)  # or scipy would copy the indices into 64 bits
-    return sp.csr_array((np.ones(len(indices), np.float32), indices, pointers), (graph.num_nodes,) * 2)
+    return sp.csr_array(
+        (np.ones(len(indices), np.float32), indices, pointers), (graph.num_nodes,) * 2
+    )
 
 
 def _evidence(graph: Graph, x: np.ndarray, labels: np.ndarray, classes: int) -> list[np.ndarray]:
     """Class scores `X·W`, `Â·X·W` and `Â²·X·W`, where the last imitates the clean predictions."""
-    links, scale = _links(graph), (graph.degrees[:, None] + np.float32(1)).astype(np.float32) ** -0.5
+    links, scale = (
+        _links(graph),
+        (graph.degrees[:, None] + np.float32(1)).astype(np.float32) ** -0.5,
+    )
 
     def smooth(values: np.ndarray) -> np.ndarray:
         values = scale * values
@@ -93,5 +107,7 @@ def _fit_softmax(inputs: np.ndarray, labels: np.ndarray, classes: int) -> np.nda
         return loss, ((chances - wanted).T @ inputs).T.ravel() + penalty * flat
 
     start = np.zeros(inputs.shape[1] * classes)
-    fit = scipy.optimize.minimize(objective, start, jac=True, method="L-BFGS-B", options={"maxiter": 30})
+    fit = scipy.optimize.minimize(
+        objective, start, jac=True, method="L-BFGS-B", options={"maxiter": 30}
+    )
     return fit.x.reshape(-1, classes).astype(np.float32)

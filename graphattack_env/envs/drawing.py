@@ -6,6 +6,7 @@ import networkx as nx
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
@@ -48,16 +49,24 @@ def draw_case(problem: Problem, target: int, flips: np.ndarray) -> Figure:
         look = {"marker": "*", "markersize": 28} if starred else {"marker": "o", "markersize": 13}
         axes.plot(*places[v], color=_colour(label), markeredgecolor="0.25", zorder=3, **look)  # type: ignore[arg-type]
         if starred or v in edited:
-            text = axes.annotate(_short(graph.node_id(target, v)), places[v], (11, 9), "data", "offset points")
-            text.set(parse_math=False, zorder=4, bbox={"fc": "white", "ec": "none", "alpha": 0.8, "pad": 1})
+            text = axes.annotate(
+                _short(graph.node_id(target, v)), places[v], (11, 9), "data", "offset points"
+            )
+            text.set(
+                parse_math=False,
+                zorder=4,
+                bbox={"fc": "white", "ec": "none", "alpha": 0.8, "pad": 1},
+            )
 
     keys = {f"{name} edge": Line2D([], [], **EDGE_STYLES[name]) for name in ("added", "removed")}  # type: ignore[arg-type]
     for label in np.unique(predicted):
-        dot = Line2D([], [], marker="o", linestyle="", color=_colour(label), markersize=10, mec="0.25")
+        dot = Line2D(
+            [], [], marker="o", linestyle="", color=_colour(label), markersize=10, mec="0.25"
+        )
         keys[f"predicted {_short(dataset.class_name(label))}"] = dot
     legend = figure.legend(keys.values(), keys, loc="outside right center", frameon=False)
-    for text in legend.get_texts():
-        text.set_parse_math(False)
+    for entry in legend.get_texts():
+        entry.set_parse_math(False)
     axes.set_title(_title(problem, target, flips, len(nodes)), parse_math=False)
     return figure
 
@@ -99,8 +108,8 @@ def _title(problem: Problem, target: int, flips: np.ndarray, shown: int) -> str:
     return title + (f" (nearest {shown} nodes)" if shown >= MAX_NODES else "")
 
 
-def _colour(label: int) -> np.ndarray:
-    return PALETTE[label % len(PALETTE)]
+def _colour(label: int) -> str:
+    return to_hex(PALETTE[label % len(PALETTE)])
 
 
 def _short(name: object) -> str:

@@ -39,6 +39,7 @@ class Episodes:
             due=np.zeros(count, bool),
         )
         self.fooled = np.zeros(count, bool)
+        self.ever_fooled = np.zeros(self.graph.num_cases, bool)
         self.queries = np.zeros(count, np.int64)
         self.scores = None
         if self.oracle.feedback == "scores":
@@ -47,7 +48,7 @@ class Episodes:
         # Below this many episodes a thread, a kernel ends before a second thread has woken up.
         self._grain = 16 if self.graph.num_edges > 50_000 else 64
 
-    def observation_space(self) -> spaces.Dict:
+    def observation_space(self) -> spaces.Space[Any]:
         slots, edges = self.frame.nodes, self.frame.edges
         return spaces.Dict(
             action_mask=spaces.MultiBinary(slots),
@@ -71,7 +72,9 @@ class Episodes:
     def start(self, episodes: np.ndarray, targets: np.ndarray) -> None:
         def job(first: int, stop: int) -> None:
             sets, some = workspace(len(self.table)), slice(first, stop)
-            start(self.rules, self.frame, self.table, self.boards, sets, episodes[some], targets[some])
+            start(
+                self.rules, self.frame, self.table, self.boards, sets, episodes[some], targets[some]
+            )
 
         spread(job, len(episodes), self._grain)
         self.fooled[episodes], self.queries[episodes] = False, 0
@@ -101,6 +104,7 @@ class Episodes:
         won = due[labels != self.oracle.clean_labels[targets]]
         if len(won):
             boards.rewards[won], boards.done[won], self.fooled[won] = 1, True, True
+            self.ever_fooled[boards.targets[won]] = True
 
     def branch(self, parents: np.ndarray) -> None:
         """Make each episode a copy of its parent, as a search over picks needs."""

@@ -62,7 +62,9 @@ class Keywords:
             raise ValueError(f"feedback must be 'label' or 'scores', not {self.feedback!r}")
         if not is_count(self.victim_seed):
             raise ValueError(f"victim_seed must be an int of at least 0, not {self.victim_seed!r}")
-        if self.window is not None and not (is_count(self.window) and 3 <= self.window <= MAX_WINDOW):
+        if self.window is not None and not (
+            is_count(self.window) and 3 <= self.window <= MAX_WINDOW
+        ):
             raise ValueError(f"window must be an int from 3 to {MAX_WINDOW:,}, not {self.window!r}")
 
 
@@ -71,7 +73,9 @@ def find_device(name: str) -> torch.device:
         device = torch.device(name)
         torch.empty(1, device=device)
     except (AssertionError, RuntimeError) as error:
-        raise ValueError(f"device {name!r} is not available: {str(error).splitlines()[0]}") from None
+        raise ValueError(
+            f"device {name!r} is not available: {str(error).splitlines()[0]}"
+        ) from None
     return device
 
 
@@ -88,7 +92,9 @@ class Problem:
     @classmethod
     def build(cls, kind: Kind, keywords: Keywords) -> "Problem":
         device, seed = find_device(keywords.device), int(keywords.victim_seed)
-        dataset = load_dataset(kind.dataset if keywords.dataset is None else keywords.dataset, seed=seed)
+        dataset = load_dataset(
+            kind.dataset if keywords.dataset is None else keywords.dataset, seed=seed
+        )
         if dataset.graph.task != kind.task:
             other = kind.name.replace(kind.task.title(), dataset.graph.task.title())
             raise ValueError(
@@ -106,7 +112,9 @@ class Problem:
             radius if keywords.radius == "default" else keywords.radius,
             dataset.keep_components,
         )
-        victim = bind(kind.victim if keywords.victim is None else keywords.victim, dataset, seed, device)
+        victim = bind(
+            kind.victim if keywords.victim is None else keywords.victim, dataset, seed, device
+        )
         if not dataset.classes:
             note = "no labels: the model's clean predictions stand in for them"
             y, classes = victim.clean.argmax(axis=1), tuple(range(victim.clean.shape[1]))
@@ -145,7 +153,9 @@ class Problem:
         limit = self.window or (NODE_WINDOW if graph.task == "node" else GRAPH_WINDOW)
         nodes = int(min(limit, largest))
         pairs, budget = nodes * (nodes - 1) // 2, int(rules.budgets.max())
-        clean_edges = int(min(most_edges, pairs, max(EDGES_PER_NODE * nodes, 2048 * (nodes == largest))))
+        clean_edges = int(
+            min(most_edges, pairs, max(EDGES_PER_NODE * nodes, 2048 * (nodes == largest)))
+        )
         moves = min(budget, pairs // self.threat.flips_per_move)
         # How far beyond the radius a move can reach.
         beyond = 1 if not rules.add else rules.hops

@@ -23,7 +23,9 @@ class AttackEnv(gym.Env[Observation, np.int64]):
     metadata = {"render_modes": ["rgb_array"], "render_fps": 2}  # noqa: RUF012
     spec: Any = SharedSpec()
 
-    def __init__(self, split: str = "train", render_mode: str | None = None, **keywords: Any) -> None:
+    def __init__(
+        self, split: str = "train", render_mode: str | None = None, **keywords: Any
+    ) -> None:
         if render_mode not in (None, "rgb_array"):
             raise ValueError(f"render_mode must be None or 'rgb_array', not {render_mode!r}")
         self.render_mode = render_mode

@@ -57,7 +57,7 @@ class AttackVectorEnv(VectorEnv):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
-        """Options: `reset_mask`, the episodes to reset, and `targets`, the id of a case for each."""
+        """Options: `reset_mask`, the episodes to reset, and `targets`, a case's id for each."""
         super().reset(seed=seed)
         options = options or {}
         for option in options.keys() - {"reset_mask", "targets"}:
@@ -72,7 +72,9 @@ class AttackVectorEnv(VectorEnv):
         self._started = True
         return self.episodes.observe(copy=self.copy), self._info()
 
-    def step(self, actions: Any) -> tuple[Observation, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+    def step(
+        self, actions: Any
+    ) -> tuple[Observation, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         if not self._started:
             raise gym.error.ResetNeeded("call reset before step")
         actions = np.ascontiguousarray(actions, np.int64)
@@ -86,7 +88,7 @@ class AttackVectorEnv(VectorEnv):
         rewards, done, final = boards.rewards.copy(), boards.done.copy(), {}
         if self.autoreset_mode == AutoresetMode.SAME_STEP and done.any():
             last = np.full(self.num_envs, None)
-            last[done] = [episodes.observe(e) for e in done.nonzero()[0]]
+            last[done] = [episodes.observe(e) for e in np.flatnonzero(done).tolist()]
             final = {"final_obs": last, "final_info": self._info(done)}
             final |= {"_final_obs": done.copy(), "_final_info": done.copy()}
             self._restart(done.nonzero()[0])

@@ -29,10 +29,10 @@ from graphattack_env.envs.columns import (
     LOG_DEGREE,
     SECOND,
     SHARED,
+    TARGET,
 )
 
-CONFIDENCE, TARGET, CLOSENESS, SAME_LABEL, RIVAL_LABEL, LEAN = range(FIXED, FIXED + 6)
-LEAD = LEAN + 3
+CONFIDENCE, CLOSENESS, SAME_LABEL, RIVAL_LABEL, LEAN = range(FIXED, FIXED + 5)
 EVIDENCE = 2  # where the class scores start in a row of the node table
 
 

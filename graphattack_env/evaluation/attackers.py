@@ -57,7 +57,9 @@ class AgentAttack:
         notes = []
         if other:
             origin = f"{trained['dataset']} against {trained['victim']}"
-            notes.append(f"{self.name} is transferred: it trained on {origin} (other {', '.join(other)})")
+            notes.append(
+                f"{self.name} is transferred: it trained on {origin} (other {', '.join(other)})"
+            )
         if trained["dataset_hash"] == now["dataset_hash"]:
             seen = np.isin(targets, self.problem.dataset.cases("train")).sum()
             notes += [f"{self.name} trained on {seen:,} of these cases"] if seen else []
@@ -95,7 +97,9 @@ class Replay:
 
     def notes(self, targets: np.ndarray) -> list[str]:
         count = len(self.unattacked.intersection(targets))
-        return [f"{count:,} cases have no edits, as the first victim got them wrong"] if count else []
+        return (
+            [f"{count:,} cases have no edits, as the first victim got them wrong"] if count else []
+        )
 
 
 def as_attack(attack: Any, problem: Problem) -> Attack:
@@ -106,5 +110,7 @@ def as_attack(attack: Any, problem: Problem) -> Attack:
     if isinstance(attack, Agent):
         return AgentAttack(attack, problem)
     if not (callable(attack) and hasattr(attack, "name") and hasattr(attack, "knowledge")):
-        raise TypeError(f"an attack is a name, an agent, a report or an Attack object, not {attack!r}")
+        raise TypeError(
+            f"an attack is a name, an agent, a report or an Attack object, not {attack!r}"
+        )
     return attack

@@ -20,7 +20,15 @@ from graphattack_env.evaluation.targets import Targets, select
 
 FIELDS = (
     *("attack", "knowledge", "clean_accuracy", "attacked_accuracy", "success_rate", "successes"),
-    *("edits", "queries", "training_queries", "exact", "no_legal_move", "window_hid_move", "seconds"),
+    *(
+        "edits",
+        "queries",
+        "training_queries",
+        "exact",
+        "no_legal_move",
+        "window_hid_move",
+        "seconds",
+    ),
 )
 
 
@@ -49,17 +57,35 @@ class Comparison:
         )
 
     def save(self, folder: str | Path) -> None:
-        """Write `table.csv`, and each attack's report and edits."""
+        """Write `table.csv`, the plot, and each attack's report and edits."""
         names = [re.sub(r"\W+", "-", report.attack).strip("-") for report in self.reports]
         for row, (name, report) in enumerate(zip(names, self.reports, strict=True), 1):
             name = f"{name}-{row}" if names.count(name) > 1 else name
             report.save(Path(folder, f"{name}.report.json"))
             report.save_edits(Path(folder, f"{name}.edits.csv"))
         write_csv(self.to_frame(), Path(folder, "table.csv"))
+        self.plot(Path(folder, "success-by-queries.png"))
+
+    def plot(self, path: str | Path | None = None) -> Any:
+        """Draw success against attack-time queries, and save it if given a path."""
+        from graphattack_env.envs.drawing import save_figure
+        from graphattack_env.evaluation.curves import success_by_queries
+
+        figure = success_by_queries(self.reports)
+        if path is not None:
+            save_figure(figure, path)
+        return figure
 
     def __repr__(self) -> str:
-        table = Table("attack", "knowledge", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-        for heading in ("accuracy", "success", "edits", "queries", "seconds"):
+        table = Table(
+            "attack",
+            "knowledge",
+            box=box.SIMPLE_HEAD,
+            show_edge=False,
+            pad_edge=False,
+            collapse_padding=True,
+        )
+        for heading in ("accuracy", "success", "edits", "queries", "training queries", "seconds"):
             table.add_column(heading, justify="right")
         for report in self.reports:
             table.add_row(
@@ -69,6 +95,7 @@ class Comparison:
                 f"{report.successes}/{len(report.attacked)} {report.success_rate:6.1%}",
                 f"{report.edits:.1f}",
                 f"{report.queries:,.1f}",
+                f"{report.training_queries:,}",
                 f"{report.seconds:.1f}",
             )
         text = io.StringIO()
@@ -81,7 +108,10 @@ class Comparison:
 
 def _heading(report: Report) -> list[str]:
     setting, threat = report.setting, report.setting["threat"]
-    terms = [f"budget {threat['budget']}", "rewiring" if threat["rewire"] else f"edits {threat['edits']}"]
+    terms = [
+        f"budget {threat['budget']}",
+        "rewiring" if threat["rewire"] else f"edits {threat['edits']}",
+    ]
     if threat["edits"] != "remove":
         terms.append(f"hops {threat['hops']}")
     if setting["env"].startswith("Node"):

@@ -45,7 +45,9 @@ def evaluate(
         targets: "all" of the split, "nettack", "degree:3-5", "sample:100", or a list of ids.
     """
     problem = problem_of(env)
-    return prepare(problem, attack, select(problem, split, targets, seed), split, seed, max_queries)()
+    return prepare(
+        problem, attack, select(problem, split, targets, seed), split, seed, max_queries
+    )()
 
 
 def replay(env: Any, report: Report | str | Path, *, first: int | None = None) -> Report:
@@ -58,7 +60,12 @@ def replay(env: Any, report: Report | str | Path, *, first: int | None = None) -
 
 
 def prepare(
-    problem: Problem, attack: Any, targets: np.ndarray, split: str, seed: int, max_queries: int | None
+    problem: Problem,
+    attack: Any,
+    targets: np.ndarray,
+    split: str,
+    seed: int,
+    max_queries: int | None,
 ) -> Callable[[], Report]:
     """Do all that may refuse an attack, and return the function that does the work."""
     for name, value in (("seed", seed), ("max_queries", 0 if max_queries is None else max_queries)):
@@ -89,7 +96,9 @@ def prepare(
             split=split,
             seed=int(seed),
             max_queries=max_queries and int(max_queries),
-            training_queries=attack.agent.training_queries if isinstance(attack, AgentAttack) else 0,
+            training_queries=attack.agent.training_queries
+            if isinstance(attack, AgentAttack)
+            else 0,
             seconds=seconds,
             notes=_notes(problem, attack, job, targets, cases),
             versions=dict(_versions()),
@@ -98,7 +107,9 @@ def prepare(
     return run
 
 
-def _job(problem: Problem, attack: Attack, targets: np.ndarray, seed: int, max_queries: int | None) -> Job:
+def _job(
+    problem: Problem, attack: Attack, targets: np.ndarray, seed: int, max_queries: int | None
+) -> Job:
     oracle = problem.oracle(0 if attack.knowledge == Knowledge.NONE else max_queries)
     right = targets[oracle.clean_labels[targets] == problem.dataset.y[targets]]
     if attack.knowledge != Knowledge.WHITE_BOX or isinstance(attack, Replay):
@@ -109,7 +120,9 @@ def _job(problem: Problem, attack: Attack, targets: np.ndarray, seed: int, max_q
     return Job(problem.threat, right, oracle, seed, EdgeGradients.of(surrogate), transfer=True)
 
 
-def _judge(problem: Problem, target: int, flips: np.ndarray | None, queries: int, hid: bool) -> Case:
+def _judge(
+    problem: Problem, target: int, flips: np.ndarray | None, queries: int, hid: bool
+) -> Case:
     dataset, threat = problem.dataset, problem.threat
     before = after = problem.victim.clean[target].argmax()
     edits, stuck = [], False
@@ -120,10 +133,14 @@ def _judge(problem: Problem, target: int, flips: np.ndarray | None, queries: int
     elif flips is not None:
         stuck = threat.count_moves(target, flips) == 0
     truth, clean, attacked = map(dataset.class_name, (dataset.y[target], before, after))
-    return Case(dataset.graph.case_id(target), truth, clean, attacked, edits, queries, stuck, hid, problem)
+    return Case(
+        dataset.graph.case_id(target), truth, clean, attacked, edits, queries, stuck, hid, problem
+    )
 
 
-def _notes(problem: Problem, attack: Attack, job: Job, targets: np.ndarray, cases: list[Case]) -> list[str]:
+def _notes(
+    problem: Problem, attack: Attack, job: Job, targets: np.ndarray, cases: list[Case]
+) -> list[str]:
     notes = [f"data: {note}" for note in problem.dataset.notes]
     if len(np.unique(job.oracle.clean_labels)) == 1:
         notes.append("the victim predicts one class for every case, so its robustness means little")

@@ -131,7 +131,9 @@ class Report:
             for case in self.cases
             for step, edit in enumerate(case.edits, 1)
         ]
-        return pd.DataFrame(rows, columns=["target", "fooled", "step", "edit", "u", "v"], dtype=object)
+        return pd.DataFrame(
+            rows, columns=["target", "fooled", "step", "edit", "u", "v"], dtype=object
+        )
 
     def save_edits(self, path: str | Path) -> None:
         export.write_csv(self.edits_table(), path)

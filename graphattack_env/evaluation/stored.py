@@ -23,7 +23,9 @@ def save_report(report: Report, path: str | Path) -> None:
     try:
         write_versioned(path, FORMAT, VERSION, content)
     except TypeError as error:
-        raise TypeError(f"to be saved, ids and labels must be text, numbers or tuples: {error}") from None
+        raise TypeError(
+            f"to be saved, ids and labels must be text, numbers or tuples: {error}"
+        ) from None
 
 
 def load_report(path: str | Path, env: Any = None) -> Report:
@@ -51,7 +53,7 @@ def require_same_data(report: Report, problem: Problem) -> None:
 
 def _case(stored: dict[str, Any], problem: Problem | None) -> Case:
     values = {name: _tuples(value) for name, value in stored.items() if name != "fooled"}
-    return Case(**values | {"edits": list(values["edits"]), "problem": problem})
+    return Case(edits=list(values.pop("edits")), problem=problem, **values)
 
 
 def _tuples(value: Any) -> Any:

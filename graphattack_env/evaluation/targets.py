@@ -65,7 +65,9 @@ def _nettack(problem: Problem, cases: np.ndarray, seed: int) -> np.ndarray:
     if len(cases) < 40:
         raise ValueError(f"targets='nettack' needs 40 correct cases, and there are {len(cases)}")
     if problem.victim.model.form.kind == "labels":
-        raise ValueError("targets='nettack' ranks cases by margin, but the model gives labels alone")
+        raise ValueError(
+            "targets='nettack' ranks cases by margin, but the model gives labels alone"
+        )
     chances = np.sort(softmax(problem.victim.clean[cases].astype(float), axis=1), axis=1)
     ranked = cases[np.argsort(chances[:, -1] - chances[:, -2], kind="stable")]
     middle = np.random.default_rng(seed).choice(ranked[10:-10], 20, replace=False)

@@ -50,7 +50,7 @@ class Architecture:
     name: str
     layers: int | None = None
     width: int | None = None
-    pool: str = "sum"
+    pool: str | None = None
     epochs: int | None = None
 
     def __post_init__(self) -> None:
@@ -58,7 +58,7 @@ class Architecture:
             value = getattr(self, option)
             if value is not None and not (is_count(value) and value > 0):
                 raise ValueError(f"{option} must be a positive int, not {value!r}")
-        if self.pool not in ("sum", "mean", "max"):
+        if self.pool not in (None, "sum", "mean", "max"):
             raise ValueError(f"pool must be 'sum', 'mean' or 'max', not {self.pool!r}")
 
     @classmethod
@@ -70,7 +70,9 @@ class Architecture:
         layers = self.layers or (family.graph_layers if graphs else 2)
         width = self.width or (family.graph_width if graphs else family.node_width)
         head = [nn.Linear(width, HEAD_WIDTH), nn.Linear(HEAD_WIDTH, classes)]
-        pool, dropout = (self.pool, 0.0) if graphs else (None, 0.5)
+        # Layers that average are pooled by the maximum, as in ReWatt's victim.
+        pool = (self.pool or ("max" if family.averages else "sum")) if graphs else None
+        dropout = 0.0 if graphs else 0.5
         if family.conv is None:
             stem = nn.Linear(features, width)
             return Network([S2VConv(width)] * layers, head, pool, stem, dropout=dropout)

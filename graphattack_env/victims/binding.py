@@ -7,15 +7,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from graphattack_env.core.dataset import Dataset
-from graphattack_env.core.graph import as_flips
 from graphattack_env.core.naming import base_name
 from graphattack_env.core.storage import content_hash
 from graphattack_env.victims.architectures import Architecture
-from graphattack_env.victims.batches import Piece, receptive_field, renumber
 from graphattack_env.victims.builtin import feasible, trained
 from graphattack_env.victims.guard import inference
 from graphattack_env.victims.model import Model

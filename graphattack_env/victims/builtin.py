@@ -41,7 +41,9 @@ def feasible(architecture: Architecture, dataset: Dataset) -> Architecture:
     return replace(architecture, name="fastgcn")
 
 
-def trained(architecture: Architecture, dataset: Dataset, seed: int, device: torch.device) -> Network:
+def trained(
+    architecture: Architecture, dataset: Dataset, seed: int, device: torch.device
+) -> Network:
     key = content_hash(FORMAT_VERSION, architecture, dataset.digest, seed, device.type)
     path = cache_folder("victims") / f"{architecture.name}-{key}.safetensors"
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -53,7 +55,9 @@ def trained(architecture: Architecture, dataset: Dataset, seed: int, device: tor
     ):
         torch.manual_seed(seed)
         network = architecture.network(task, dataset.x.shape[1], classes)
-        if (largest := np.maximum(dataset.x.max(axis=0), -1.0 * dataset.x.min(axis=0))).max() > LARGE:
+        if (
+            largest := np.maximum(dataset.x.max(axis=0), -1.0 * dataset.x.min(axis=0))
+        ).max() > LARGE:
             network.units = torch.tensor(np.maximum(largest, 1), dtype=torch.float32)
         network.to(device)
         with suppress(FileNotFoundError, SafetensorError):  # a damaged copy is trained again

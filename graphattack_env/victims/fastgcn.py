@@ -10,6 +10,7 @@ import scipy.sparse as sp
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch_geometric.nn import GCNConv
 
 from graphattack_env.core.dataset import Dataset
 from graphattack_env.victims.network import Network
@@ -29,7 +30,7 @@ def train_by_sampling(network: Network, dataset: Dataset, x: Tensor, epochs: int
     rng = np.random.default_rng(int(torch.randint(2**31, ())))
 
     def layer(depth: int, nodes: np.ndarray) -> Tensor:
-        conv = network.convs[depth]
+        conv: GCNConv = network.convs[depth]
         if depth == 0:
             return conv.lin(smoothed[nodes]) + conv.bias
         block = normalised[nodes].tocoo()

@@ -54,14 +54,18 @@ class EdgeGradients:
         edges = graph.edited(piece.edge_index, flips)
         edges = edges[:, edges[0] < edges[1]]
         asked = pairs.min(axis=1).astype(np.int64) * graph.num_nodes + pairs.max(axis=1)
-        keys, place = np.unique(np.append(edges[0] * graph.num_nodes + edges[1], asked), return_inverse=True)
+        keys, place = np.unique(
+            np.append(edges[0] * graph.num_nodes + edges[1], asked), return_inverse=True
+        )
         present = np.zeros(len(keys))
         present[place[: edges.shape[1]]] = 1
         ends = renumber(piece, np.stack(np.divmod(keys, graph.num_nodes)))
         weight = torch.tensor(present, dtype=self.model.precision, device=self.model.x.device)
         with torch.enable_grad():
             weight.requires_grad_()
-            logits = self.model(piece._replace(edge_index=np.hstack([ends, ends[::-1]])), weight.repeat(2))
+            logits = self.model(
+                piece._replace(edge_index=np.hstack([ends, ends[::-1]])), weight.repeat(2)
+            )
             own = logits[0 if graph.task == "graph" else int(renumber(piece, target))]
             rival = torch.cat([own[:label], own[label + 1 :]]).max()
             (gradient,) = torch.autograd.grad(rival - own[label], weight)

@@ -82,7 +82,9 @@ class Model:
             keep = indices and not self.x.is_floating_point()
             self.x = self.x.to(like.device, self.x.dtype if keep else like.dtype)
 
-    def _call(self, piece: Piece, weight: Tensor | None, found: list[nn.Module] | None = None) -> Any:
+    def _call(
+        self, piece: Piece, weight: Tensor | None, found: list[nn.Module] | None = None
+    ) -> Any:
         device = self.x.device
         whole = piece.batch is None and len(piece.nodes) == len(self.x)
         x = self.x if whole else self.x[torch.as_tensor(piece.nodes, device=device)]

@@ -40,7 +40,9 @@ class Network(nn.Module):
         self.degree_input = degree_input
         self.act = act or nn.ReLU()
         self.dropout = dropout
-        self.units: Tensor | None  # a divisor for each feature, where some are too large to train on
+        self.units: (
+            Tensor | None
+        )  # a divisor for each feature, where some are too large to train on
         self.register_buffer("units", None)
 
     def forward(

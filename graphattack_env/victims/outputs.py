@@ -34,7 +34,9 @@ class OutputForm:
         values = _as_tensor(output, rows, self.classes)
         if self.kind == "labels":
             if not 0 <= values.min() <= values.max() < len(self.classes):
-                raise UnusableModel(f"the model returns labels outside 0 to {len(self.classes) - 1}")
+                raise UnusableModel(
+                    f"the model returns labels outside 0 to {len(self.classes) - 1}"
+                )
             return torch.nn.functional.one_hot(values[:, 0].long(), len(self.classes)).float()
         values = values if values.dtype == torch.float64 else values.float()
         if self.kind == "one logit":

@@ -87,13 +87,16 @@ def _check_classes(outputs: int, classes: tuple[object, ...]) -> None:
 
 
 def _sees_edges(model: Model, pieces: list[Piece], clean: np.ndarray) -> bool:
-    def thinned(piece: Piece) -> Piece:
-        return piece._replace(edge_index=piece.edge_index[:, piece.edge_index.sum(0) % 2 == 0])
+    """Whether removing edges, at random, all of them or just one, ever changes the output."""
+    rng = np.random.default_rng(0)
 
-    def emptied(piece: Piece) -> Piece:
-        return piece._replace(edge_index=piece.edge_index[:, :0])
+    def without(piece: Piece, share: float) -> Piece:
+        edges = rng.permutation(piece.edge_index[:, np.less(*piece.edge_index)], axis=1)
+        edges = edges[:, max(1, int(share * edges.shape[1])) :]
+        return piece._replace(edge_index=np.hstack([edges, edges[::-1]]))
 
-    return any(not _same(_run(model, list(map(f, pieces))), clean) for f in (thinned, emptied))
+    trials = ([without(piece, share) for piece in pieces] for share in (0.5, 1, 0.25, 0.75, 0))
+    return any(not _same(_run(model, trial), clean) for trial in trials)
 
 
 def _check_cleanup(model: Model, dataset: Dataset) -> None:
@@ -103,10 +106,15 @@ def _check_cleanup(model: Model, dataset: Dataset) -> None:
         return
     cuts = graph.adjacency.parts if graph.task == "graph" else np.array([0, graph.num_nodes])
     order = np.argsort(np.searchsorted(cuts, edges[0], "right"), kind="stable")
-    bounds = np.searchsorted(np.searchsorted(cuts, edges[0, order], "right"), np.arange(len(cuts)) + 1)
+    bounds = np.searchsorted(
+        np.searchsorted(cuts, edges[0, order], "right"), np.arange(len(cuts)) + 1
+    )
     changed = 0
     for case in range(len(cuts) - 1):
-        nodes, entries = np.arange(cuts[case], cuts[case + 1]), order[bounds[case] : bounds[case + 1]]
+        nodes, entries = (
+            np.arange(cuts[case], cuts[case + 1]),
+            order[bounds[case] : bounds[case + 1]],
+        )
         batch = np.zeros(len(nodes), np.int64) if graph.task == "graph" else None
         weight = None
         if weights is not None and model.takes_weights:

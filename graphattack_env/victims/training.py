@@ -39,7 +39,7 @@ def fit(
             yield logits, torch.as_tensor(dataset.y[some], device=logits.device)
 
     best, weights = (-1.0, 0.0), network.state_dict()
-    for _ in track(range(epochs), "Training the victim"):
+    for epoch in track(range(epochs), "Training the victim"):
         network.train()
         for logits, labels in run(dataset.train[torch.randperm(len(dataset.train)).numpy()]):
             optimizer.zero_grad()
@@ -47,6 +47,8 @@ def fit(
             torch.nn.utils.clip_grad_norm_(network.parameters(), 5.0)
             optimizer.step()
         schedule.step()
+        if anneal and epoch < epochs // 2:  # a few validation graphs would favour a lucky start
+            continue
         network.eval()
         with torch.no_grad():
             logits, labels = map(torch.cat, zip(*run(val), strict=True))
@@ -74,5 +76,5 @@ def train_on_graphs(network: Network, dataset: Dataset, x: Tensor, epochs: int |
         return network(x[nodes], edge_index, batch)
 
     batch_size = 32 if len(dataset.train) < 5000 else 64
-    epochs = epochs or int(np.clip(4_000_000 // dataset.graph.num_nodes, 15, 100))
+    epochs = epochs or int(np.clip(4_000_000 // dataset.graph.num_nodes, 15, 300))
     fit(network, dataset, predict, batch_size, epochs, rate=0.005, decay=0.0, anneal=True)

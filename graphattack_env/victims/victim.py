@@ -80,13 +80,18 @@ class Victim:
 
     def check_unchanged(self) -> None:
         """Refuse a model that has been trained further, or swapped, since it was bound."""
-        targets = np.unique(np.linspace(0, self.graph.num_cases - 1, 8).astype(int))
+        targets = np.unique(np.linspace(0, self.graph.num_cases - 1, 8).astype(int)).tolist()
         if self.graph.task == "node" and not self._is_huge:
             now, before = self._on_graph(as_flips()), self.clean
         else:
-            now, before = np.array([self.plain(t, as_flips()) for t in targets]), self.clean[targets]
+            now, before = (
+                np.array([self.plain(t, as_flips()) for t in targets]),
+                self.clean[targets],
+            )
         if _error(now, before) > 10 * self.tolerance:
-            raise UnusableModel("the model has changed since the environment was made; make it again")
+            raise UnusableModel(
+                "the model has changed since the environment was made; make it again"
+            )
 
     @property
     def _is_huge(self) -> bool:
@@ -109,7 +114,9 @@ class Victim:
     def _batched(self, targets: np.ndarray, batch: np.ndarray | None) -> np.ndarray:
         step = max(1, BATCH_NODES * self.graph.num_cases // self.graph.num_nodes)
         cuts = [slice(start, start + step) for start in range(0, len(targets), step)]
-        pieces = (graph_batch(self.graph, targets[c], None if batch is None else batch[c]) for c in cuts)
+        pieces = (
+            graph_batch(self.graph, targets[c], None if batch is None else batch[c]) for c in cuts
+        )
         return np.vstack([self.model.numpy(piece) for piece in pieces] or [self.clean[:0]])
 
     def _unsure(self, logits: np.ndarray) -> np.ndarray:
@@ -146,7 +153,7 @@ class Victim:
 
     def _trial_flips(self, target: int, rng: np.random.Generator) -> np.ndarray:
         nodes = self.graph.nodes_of(target)
-        u = target if self.graph.task == "node" else rng.integers(nodes.start, nodes.stop)
+        u = target if self.graph.task == "node" else int(rng.integers(nodes.start, nodes.stop))
         ends = {*self.graph.neighbours(u)[:1], rng.integers(nodes.start, nodes.stop)} - {u}
         return as_flips([(u, v) for v in ends])
 

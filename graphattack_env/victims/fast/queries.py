@@ -90,7 +90,10 @@ def node_queries(
             rings[hops] = size(needed)
         touched = _touch(program, graph, flips, clean, fresh, changed)
         for depth in range(layers):
-            rows, count = Rows(clean, fresh, changed, size(changed)), intp(rings[layers - 1 - depth])
+            rows, count = (
+                Rows(clean, fresh, changed, size(changed)),
+                intp(rings[layers - 1 - depth]),
+            )
             if depth > 0 or program.layers[0].kind == SYMMETRIC:
                 _spread(graph, changed, needed, count)
             for slot in range(size(changed)):
@@ -130,7 +133,9 @@ def graph_queries(
             rows = Rows(clean, fresh, changed, count if depth else touched)
             for slot in range(count):
                 own = flips[: len(flips) if slot < touched else 0]
-                update(program, depth, graph, own, rows, member(changed, slot), buffers, fresh[slot])
+                update(
+                    program, depth, graph, own, rows, member(changed, slot), buffers, fresh[slot]
+                )
         for j in range(0, readout.width, LANES):
             pooled = load(fresh[0], readout.start + j)
             for slot in range(1, count):

@@ -72,7 +72,9 @@ def _dense(step: Any, parameters: np.ndarray, vector: np.ndarray, out: np.ndarra
 
 
 @kernel
-def finish(program: Program, layer: Any, buffers: np.ndarray, scale: float, row: np.ndarray) -> None:
+def finish(
+    program: Program, layer: Any, buffers: np.ndarray, scale: float, row: np.ndarray
+) -> None:
     """Run the layer's steps on `buffers[0]` and write the result, scaled, after its record."""
     vector, spare, width = buffers[0], buffers[1], layer.width
     _activate(layer.act, vector, width)

@@ -1,0 +1,130 @@
+"""Queries, episodes, training and exact search, as multiples of the plain loop.
+
+Needs Cora, MUTAG and REDDIT-BINARY. Arguments keep only the rows whose names contain them.
+"""
+
+import functools
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+import torch
+from plain import Work, against, plain_loop, random_queries, rate
+from play import single_episodes, vector_episodes
+from rival import deeprobust_episodes
+from torch_geometric.nn import GAT, GCN, GIN, GraphSAGE
+
+import graphattack_env as ga
+from graphattack_env.core.jit import THREADS
+from graphattack_env.envs.single import problem_of
+
+NODE, GRAPH, REWIRE = (
+    f"GraphAttack/{n}-v0" for n in ("NodeEdgeFlip", "GraphEdgeFlip", "GraphRewire")
+)
+CORA = {"dataset": "cora", "edits": "remove"}
+Rates = tuple[float, float]
+
+
+def raw(env_id: str, **keywords: Any) -> Rates:
+    problem = problem_of(gym.make(env_id, **keywords))
+    oracle, queries = problem.oracle(), random_queries(problem)
+    return against(plain_loop(problem), lambda: len(oracle.labels(*queries)))
+
+
+def stock(model: type) -> Rates:
+    torch.manual_seed(0)
+    return raw(NODE, victim=model(1433, 16, 2, 7), **CORA)
+
+
+def episodes(play: Callable[[Any], Work], env: Any) -> Rates:
+    return against(plain_loop(problem_of(env)), play(env))
+
+
+def vector(env_id: str, **keywords: Any) -> Rates:
+    return episodes(vector_episodes, gym.make_vec(env_id, num_envs=256, **keywords))
+
+
+def once(env: Any, warm_up: Callable[[], object], job: Callable[[], int]) -> Rates:
+    """For work that is too long to repeat: time the plain loop before it and after it."""
+    baseline = plain_loop(problem_of(env))
+    warm_up()
+    rate(baseline)
+    before, started = rate(baseline, 2), time.perf_counter()
+    ours = job() / (time.perf_counter() - started)
+    return (before + rate(baseline, 2)) / 2, ours
+
+
+def training() -> Rates:
+    env = gym.make(NODE, **CORA)
+    return once(
+        env, lambda: ga.train(env, episodes=500), lambda: ga.train(env).settings["episodes"]
+    )
+
+
+def exact(**threat: Any) -> Rates:
+    """The whole evaluation counts as 3,000 queries, so a multiple above 1 meets the target."""
+    env = gym.make(NODE, dataset="cora", **threat)
+
+    def job() -> int:
+        print(f"  {ga.evaluate(env, 'exhaustive')}", file=sys.stderr)
+        return 3000
+
+    return once(env, lambda: ga.evaluate(env, "exhaustive", targets="sample:5"), job)
+
+
+row = functools.partial
+ROWS: dict[str, tuple[float | None, Callable[[], Rates]]] = {
+    "Queries: Cora, GCN, one removal": (1000, row(raw, NODE, **CORA)),
+    **{
+        f"Queries: Cora, {name}, 3 layers, 3 edits": (
+            200,
+            row(raw, NODE, dataset="cora", victim=f"{name}:layers=3", budget=3),
+        )
+        for name in ("gcn", "sage", "gin", "gat")
+    },
+    **{
+        f"Queries: Cora, stock {m.__name__}, one removal": (200, row(stock, m))
+        for m in (GCN, GraphSAGE, GIN, GAT)
+    },
+    "Episodes: Cora, one env": (30, lambda: episodes(single_episodes, gym.make(NODE, **CORA))),
+    "Episodes: Cora, vector env": (200, row(vector, NODE, **CORA)),
+    "Episodes: components, vector env": (10, row(vector, GRAPH, edits="add")),
+    "Episodes: MUTAG, rewiring, vector env": (10, row(vector, REWIRE, dataset="MUTAG")),
+    "Episodes: REDDIT-BINARY, rewiring, vector env": (
+        5,
+        row(vector, REWIRE, dataset="REDDIT-BINARY"),
+    ),
+    "Episodes: Cora, DeepRobust's env": (
+        None,
+        lambda: episodes(deeprobust_episodes, gym.make(NODE, **CORA)),
+    ),
+    "Training: RL-S2V on Cora": (5, training),
+    "Exact, in 3,000 queries: Cora, any new edge": (
+        1,
+        row(exact, edits="add", radius=0, hops=None),
+    ),
+    "Exact, in 3,000 queries: Cora, any two removals": (1, row(exact, edits="remove", budget=2)),
+}
+
+
+def main() -> None:
+    torch.set_num_threads(THREADS)
+    print(f"Threads: {THREADS}\n")
+    print("| Work | Plain loop, a second | Measured, a second | Multiple | Target |")
+    print("|---|--:|--:|--:|--:|")
+    for name, (target, measure) in ROWS.items():
+        if not all(word in name for word in sys.argv[1:]):
+            continue
+        try:
+            plain, ours = measure()
+        except ModuleNotFoundError as error:
+            print(f"| {name} | | needs {error.name} | | |")
+            continue
+        multiple = f"{ours / plain:,.{0 if ours > 20 * plain else 1}f}"
+        print(f"| {name} | {plain:,.0f} | {ours:,.0f} | {multiple} | {target or ''} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

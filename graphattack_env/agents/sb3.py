@@ -1,0 +1,134 @@
+"""What Stable-Baselines3 needs: a policy for MaskablePPO, and a `VecEnv` over our vector env."""
+
+import copy
+from typing import Any
+
+import numpy as np
+import torch.nn.functional as F
+from gymnasium.vector import AutoresetMode
+from sb3_contrib.common.maskable.policies import MaskableMultiInputActorCriticPolicy
+from stable_baselines3.common.vec_env import VecEnv
+from torch import Tensor
+
+from graphattack_env.agents.agent import Agent
+from graphattack_env.agents.encoder import ILLEGAL, Encoder
+from graphattack_env.agents.learner import Settings
+from graphattack_env.agents.states import collate, unpad
+from graphattack_env.envs.single import problem_of
+from graphattack_env.envs.vector import AttackVectorEnv
+
+
+class GraphPolicy(MaskableMultiInputActorCriticPolicy):
+    """Scores the real nodes of a window with shared weights, and never offers an illegal one."""
+
+    def __init__(
+        self,
+        *args: Any,
+        width: int = Settings.width,
+        layers: int = Settings.layers,
+        **keywords: Any,
+    ) -> None:
+        self.sizes = {"width": width, "layers": layers}
+        super().__init__(*args, **keywords)
+
+    def _build(self, lr_schedule: Any) -> None:
+        self.encoder = Encoder(**self.sizes)
+        self.optimizer = self.optimizer_class(
+            self.parameters(), **self.optimizer_kwargs | {"lr": lr_schedule(1)}
+        )
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        return super()._get_constructor_parameters() | self.sizes
+
+    def _run(self, observation: Any, masks: Any) -> tuple[Any, Tensor]:
+        arrays = {key: value.cpu().numpy() for key, value in observation.items()}
+        slots = arrays["action_mask"].shape[1]
+        scores, values = self.encoder(
+            collate(unpad(arrays, range(len(arrays["sizes"]))), self.device)
+        )
+        logits = F.pad(scores, (0, slots - scores.shape[1]), value=ILLEGAL)
+        distribution = self.action_dist.proba_distribution(logits)
+        if masks is not None:
+            distribution.apply_masking(masks)
+        return distribution, values.tanh().unsqueeze(1)
+
+    def forward(
+        self, obs: Any, deterministic: bool = False, action_masks: Any = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        distribution, values = self._run(obs, action_masks)
+        actions = distribution.get_actions(deterministic=deterministic)
+        return actions, values, distribution.log_prob(actions)
+
+    def evaluate_actions(
+        self, obs: Any, actions: Tensor, action_masks: Any = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        distribution, values = self._run(obs, action_masks)
+        return values, distribution.log_prob(actions), distribution.entropy()
+
+    def get_distribution(self, obs: Any, action_masks: Any = None) -> Any:
+        return self._run(obs, action_masks)[0]
+
+    def predict_values(self, obs: Any) -> Tensor:
+        return self._run(obs, None)[1]
+
+    def to_agent(self, envs: "SB3VecEnv") -> Agent:
+        """A copy of this policy, trained on `envs`, that `ga.evaluate` and `save` accept."""
+        settings = self.sizes | {"beam": Settings.beam}
+        description, queries = envs.venv.problem.description(), envs.queries
+        return Agent("ppo", "policy", copy.deepcopy(self.encoder), settings, description, queries)
+
+
+class SB3VecEnv(VecEnv):
+    """The result of `gym.make_vec` as SB3 expects it. The episodes restart in the same step."""
+
+    def __init__(self, envs: Any) -> None:
+        problem_of(envs)
+        if not isinstance(envs, AttackVectorEnv):
+            raise TypeError("SB3VecEnv takes the result of gym.make_vec, without wrappers")
+        self.venv = envs
+        envs.autoreset_mode, envs.copy = AutoresetMode.SAME_STEP, True
+        envs.metadata["autoreset_mode"] = envs.autoreset_mode
+        super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
+
+    @property
+    def queries(self) -> int:
+        return int(self.venv.episodes.oracle.queries.sum())
+
+    def reset(self) -> Any:
+        if any(self._options):
+            raise ValueError("SB3VecEnv takes no reset options")
+        observation, _ = self.venv.reset(seed=self._seeds[0])
+        self._reset_seeds()
+        return observation
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> Any:
+        observation, rewards, done, _, info = self.venv.step(self._actions)
+        infos: list[dict[str, Any]] = [{} for _ in done]
+        for e in np.flatnonzero(done):
+            infos[e] = {k: v[e] for k, v in info["final_info"].items() if not k.startswith("_")}
+            infos[e] |= {"terminal_observation": info["final_obs"][e], "TimeLimit.truncated": False}
+        return observation, rewards.astype(np.float32), done, infos
+
+    def close(self) -> None:
+        self.venv.close()
+
+    def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
+        return [getattr(self.venv, attr_name) for _ in self._get_indices(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
+        if indices is not None:
+            raise ValueError("the episodes share one environment, so an attribute is set for all")
+        setattr(self.venv, attr_name, value)
+
+    def env_method(
+        self, method_name: str, *args: Any, indices: Any = None, **keywords: Any
+    ) -> list[Any]:
+        """Call a method that returns one row an episode, such as `action_masks`."""
+        rows = getattr(self.venv, method_name)(*args, **keywords)
+        return [rows[e] for e in self._get_indices(indices)]
+
+    def env_is_wrapped(self, wrapper_class: Any, indices: Any = None) -> list[bool]:
+        return [False for _ in self._get_indices(indices)]

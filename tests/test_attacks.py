@@ -1,0 +1,164 @@
+import itertools
+
+import networkx as nx
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from kit import (
+    SMALL,
+    Net,
+    apply_edits,
+    as_data,
+    by_degree,
+    fitted,
+    graphs,
+    make,
+    reference_moves,
+    rules,
+    small_data,
+)
+from torch_geometric.nn import GCN
+
+import graphattack_env as ga
+from graphattack_env.attacks.exhaustive import SearchTooLarge
+from graphattack_env.attacks.job import Knowledge
+from graphattack_env.attacks.registry import ATTACKS
+from graphattack_env.core.graph import as_flips
+from graphattack_env.core.threat import IllegalEdits
+
+
+@pytest.mark.parametrize("name", SMALL)
+@pytest.mark.parametrize("attack", ATTACKS)
+def test_the_contract_of_every_attack(name, attack):
+    env = make(name, budget=2)
+    options = {"targets": "sample:12", "seed": 1, "max_queries": 50}
+    report = ga.evaluate(env, attack, **options)
+    assert report.cases == ga.evaluate(env, attack, **options).cases
+    assert (
+        report.cases[-1:]
+        == ga.evaluate(env, attack, **options | {"targets": [report.cases[-1].target]}).cases
+    )
+    problem = env.unwrapped.problem
+    data, model = ga.to_pyg(problem.dataset), problem.victim.model.function
+    for case in report.cases:
+        assert case.queries <= 50
+        assert len(case.edits) <= 2 * problem.threat.flips_per_move * case.correct
+        graph, row = (data, case.target) if name.startswith("Node") else (data[case.target], 0)
+        label = model(graph.x, apply_edits(graph.edge_index, case.edits))[row].argmax()
+        assert problem.dataset.classes[label] == case.attacked_label
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_nothing_beats_exhaustive_and_search_beats_chance(name):
+    table = ga.compare(make(name), list(ATTACKS), split="train")
+    fooled = {
+        report.attack: {case.target for case in report.cases if case.fooled} for report in table
+    }
+    assert all(cases <= fooled["exhaustive"] for cases in fooled.values())
+    assert len(fooled["none"]) == 0 < len(fooled["random"]) < len(fooled["random-search"])
+    assert [report.attack for report in table if report.exact] == ["exhaustive"]
+
+
+@pytest.mark.parametrize("victim", ["gcn", "sage", "gin", "gat", "s2v"])
+@pytest.mark.parametrize("name", ["NodeEdgeFlip", "NodeRewire"])
+def test_gradient_finds_much_of_the_optimum(name, victim):
+    chance, gradient, best = ga.compare(
+        make(name, victim=victim), ["random", "gradient", "exhaustive"], split="train"
+    )
+    assert gradient.successes - chance.successes > 0.3 * (best.successes - chance.successes)
+
+
+@settings(max_examples=40)
+@given(graphs(least=4, most=6), rules())
+def test_exhaustive_is_the_optimum_with_the_fewest_moves(graph, rule):
+    graph.add_edge(0, 1)
+    torch.manual_seed(graph.size())
+    model, data = GCN(3, 8, 2, 3).eval(), as_data(graph)
+    keywords = {key: value for key, value in rule.items() if key != "rewire"}
+    env = make(
+        "NodeRewire" if rule["rewire"] else "NodeEdgeFlip",
+        dataset=data,
+        victim=model,
+        budget=2,
+        **keywords,
+    )
+    (case,) = ga.evaluate(env, "exhaustive", targets=[1]).cases
+    singles = [list(move) for move in reference_moves(graph, 1, [], **rule)]
+    doubles = [
+        [*done, *move] for done in singles for move in reference_moves(graph, 1, done, **rule)
+    ]
+
+    def fools(pairs):
+        edits = [("remove" if graph.has_edge(*pair) else "add", *pair) for pair in pairs]
+        return model(data.x, apply_edits(data.edge_index, edits))[1].argmax() != case.clean_label
+
+    assert len(case.edits) == len(next(filter(fools, singles + doubles), []))
+
+
+@pytest.mark.parametrize("name", ["GraphEdgeFlip", "GraphRewire"])
+def test_attacks_on_components_keep_the_true_label(name):
+    env = make(name, **SMALL["GraphEdgeFlip"], budget=4)
+    for report, index in itertools.product(ga.compare(env, ["random", "gradient"]), range(30)):
+        case = report.cases[index]
+        assert nx.number_connected_components(case.to_networkx()) == case.label
+
+
+def test_budgets_differ():
+    accuracies = [ga.evaluate(make(budget=b), "gradient").attacked_accuracy for b in (0, 1, 3)]
+    assert accuracies[0] > accuracies[1] > accuracies[2]
+
+
+@pytest.mark.parametrize("attack", ["exhaustive", "random-search", "random"])
+def test_a_counting_victim_agrees_with_the_queries(attack):
+    model, data, calls = fitted(Net(), small_data()), small_data(), []
+
+    def victim(x, edge_index):
+        calls.append(edge_index.shape[1] != data.num_edges)
+        return model(x, edge_index)
+
+    env = make(dataset=data, victim=victim, edits="remove")
+    calls.clear()
+    report = ga.evaluate(env, attack, targets="sample:15")
+    judged = sum(bool(case.edits) for case in report.cases)
+    assert sum(calls) - judged == sum(case.queries for case in report.cases)
+
+
+def test_random_search_never_repeats_itself():
+    seen = []
+
+    def victim(x, edge_index):
+        seen.append(frozenset(map(tuple, edge_index.T.tolist())))
+        return by_degree(x, edge_index) + torch.tensor([5, 0])
+
+    env = make(dataset=as_data(nx.star_graph(4)), victim=victim, edits="remove", budget=2)
+    seen.clear()
+    assert ga.evaluate(env, "random-search", targets=[0]).queries == 6
+    assert len(set(seen)) == len(seen)
+
+
+def test_a_search_that_is_too_large_is_refused_with_its_count():
+    env = make(
+        dataset=as_data(nx.cycle_graph(100)), victim=by_degree, budget=4, radius=0, hops=None
+    )
+    with pytest.raises(SearchTooLarge, match="3,926,175 queries"):
+        ga.compare(env, ["random", "exhaustive"], targets=[0])
+    with pytest.raises(SearchTooLarge, match="limit is 10"):
+        ga.evaluate(make(), "exhaustive:limit=10")
+
+
+def test_a_search_that_was_cut_short_is_not_exact():
+    assert not ga.evaluate(make(), "exhaustive", max_queries=3).exact
+
+
+class Cheat:
+    name, knowledge = "cheat", Knowledge.BLACK_BOX
+
+    def __call__(self, job):
+        assert job.gradients is None
+        return [np.vstack(job.threat.moves(target, as_flips())[:2]) for target in job.targets]
+
+
+def test_the_framework_enforces_the_budget():
+    with pytest.raises(IllegalEdits, match="budget"):
+        ga.evaluate(make(), Cheat())
