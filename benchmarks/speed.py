@@ -17,7 +17,7 @@ from rival import deeprobust_episodes
 from torch_geometric.nn import GAT, GCN, GIN, GraphSAGE
 
 import graphattack_env as ga
-from graphattack_env.core.jit import THREADS
+from graphattack_env.core.threads import THREADS
 from graphattack_env.envs.single import problem_of
 
 NODE, GRAPH, REWIRE = (

@@ -209,9 +209,9 @@ def rollout(envs, steps=12):
 
 
 def test_threads_do_not_change_a_rollout(monkeypatch):
-    monkeypatch.setattr("graphattack_env.core.jit.THREADS", 1)
+    monkeypatch.setattr("graphattack_env.core.threads.THREADS", 1)
     alone = rollout(make_vec("NodeEdgeFlip", 600, budget=2))
-    monkeypatch.setattr("graphattack_env.core.jit.THREADS", 3)
+    monkeypatch.setattr("graphattack_env.core.threads.THREADS", 3)
     assert data_equivalence(
         tuple(rollout(make_vec("NodeEdgeFlip", 600, budget=2))), tuple(alone), True
     )

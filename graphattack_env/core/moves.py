@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphattack_env.core.jit import intp, kernel
+from graphattack_env.core.jit import helper, inline, intp, kernel
 from graphattack_env.core.nodeset import NodeSet, add, clear, member, position, size
 from graphattack_env.core.rules import ANYWHERE, Rules
 from graphattack_env.core.walks import (
@@ -39,19 +39,19 @@ class Scene(NamedTuple):
     windowed: bool  # whether moves must stay among the members of `sets[SHOWN]`
 
 
-@kernel
+@inline
 def is_near(scene: Scene, v: int) -> bool:
     return scene.rules.radius == ANYWHERE or 0 <= position(scene.sets[SHOWN], v) < scene.near
 
 
-@kernel
+@inline
 def _in_reach(scene: Scene, a: int, v: int) -> bool:
     if scene.windowed and position(scene.sets[SHOWN], v) < 0:
         return False
     return is_near(scene, a) or is_near(scene, v)
 
 
-@kernel
+@helper
 def _stays_joined(
     graph: Adjacency, flips: np.ndarray, a: int, b: int, c: int, spare: NodeSet
 ) -> bool:
@@ -70,7 +70,7 @@ def _stays_joined(
     return joined
 
 
-@kernel
+@inline
 def _mark_taken(scene: Scene, a: int) -> None:
     """Mark the nodes to which a cannot get a new edge."""
     graph, taken = scene.rules.graph, scene.sets[TAKEN]
@@ -83,7 +83,35 @@ def _mark_taken(scene: Scene, a: int) -> None:
             add(taken, v)
 
 
-@kernel
+@inline
+def _offer_new(scene: Scene, a: int, b: int, out: NodeSet) -> int:
+    """Add b to `out` if a may get an edge to it, and return the size of `out`."""
+    if position(scene.sets[TAKEN], b) < 0 and _in_reach(scene, a, b):
+        add(out, b)
+    return size(out)
+
+
+@helper
+def _offer_within_hops(scene: Scene, a: int, out: NodeSet, limit: int) -> None:
+    """Search outwards from a, no further than it takes to fill `out`."""
+    graph, seen = scene.rules.graph, scene.sets[SEEN]
+    add(seen, a)
+    index = 0
+    for _ in range(scene.rules.hops):
+        ring = size(seen)
+        while index < ring and size(out) < limit:
+            v = member(seen, index)
+            for i in range(clean_degree(graph, v)):
+                b = clean_neighbour(graph, v, i)
+                if add(seen, b) and _offer_new(scene, a, b, out) >= limit:
+                    break
+            index += 1
+        if ring == size(seen) or size(out) >= limit:
+            break
+    clear(seen)
+
+
+@helper
 def _flip_partners(scene: Scene, a: int, out: NodeSet, limit: int) -> None:
     rules, flips, sets = scene.rules, scene.flips, scene.sets
     graph = rules.graph
@@ -99,21 +127,17 @@ def _flip_partners(scene: Scene, a: int, out: NodeSet, limit: int) -> None:
         return
     _mark_taken(scene, a)
     low, high = node_range(graph, scene.target)
-    pool = sets[SHOWN] if rules.hops == ANYWHERE else sets[SEEN]
-    if rules.hops != ANYWHERE:
-        ball(graph, flips[:0], pool, a, rules.hops)
-    listed = scene.windowed or rules.hops != ANYWHERE
-    for i in range(size(pool) if listed else high - low):
-        b = member(pool, i) if listed else low + i
-        if position(sets[TAKEN], b) < 0 and _in_reach(scene, a, b):
-            add(out, b)
-            if size(out) >= limit:
+    if rules.hops == ANYWHERE:
+        for i in range(size(sets[SHOWN]) if scene.windowed else high - low):
+            b = member(sets[SHOWN], i) if scene.windowed else low + i
+            if _offer_new(scene, a, b, out) >= limit:
                 break
-    clear(sets[SEEN])
+    else:
+        _offer_within_hops(scene, a, out, limit)
     clear(sets[TAKEN])
 
 
-@kernel
+@helper
 def _may_be_third(scene: Scene, a: int, b: int, c: int) -> bool:
     rules, flips, spare = scene.rules, scene.flips, scene.sets[SPARE]
     if not _in_reach(scene, a, c):
@@ -124,7 +148,7 @@ def _may_be_third(scene: Scene, a: int, b: int, c: int) -> bool:
     return not rules.keep_components or _stays_joined(rules.graph, flips, a, b, c, spare)
 
 
-@kernel
+@helper
 def _thirds(scene: Scene, a: int, b: int, out: NodeSet, limit: int) -> None:
     graph, flips, taken = scene.rules.graph, scene.flips, scene.sets[TAKEN]
     _mark_taken(scene, a)
@@ -140,7 +164,7 @@ def _thirds(scene: Scene, a: int, b: int, out: NodeSet, limit: int) -> None:
     clear(taken)
 
 
-@kernel
+@helper
 def _seconds(scene: Scene, a: int, out: NodeSet, limit: int) -> None:
     graph, thirds = scene.rules.graph, scene.sets[THIRDS]
     for i in range(clean_degree(graph, a)):
@@ -161,7 +185,7 @@ def _seconds(scene: Scene, a: int, out: NodeSet, limit: int) -> None:
             return
 
 
-@kernel
+@inline
 def next_picks(scene: Scene, a: int, b: int, out: NodeSet, limit: int) -> None:
     """Fill `out` with up to `limit` nodes that can follow pick a, or picks a and b if b >= 0."""
     if b >= 0:
@@ -172,7 +196,7 @@ def next_picks(scene: Scene, a: int, b: int, out: NodeSet, limit: int) -> None:
         _flip_partners(scene, a, out, limit)
 
 
-@kernel
+@helper
 def moves_from(scene: Scene, a: int, out: np.ndarray) -> int:
     """Count the moves that start at a, and write them to `out` unless it is empty."""
     picks, thirds = scene.sets[PICKS], scene.sets[THIRDS]
@@ -199,7 +223,7 @@ def moves_from(scene: Scene, a: int, out: np.ndarray) -> int:
     return count
 
 
-@kernel
+@helper
 def _show_near(rules: Rules, target: int, clean: np.ndarray, shown: NodeSet) -> int:
     if rules.radius != ANYWHERE:
         ball(rules.graph, clean, shown, target, rules.radius)

@@ -9,38 +9,38 @@ import threading
 
 import numpy as np
 
-from graphattack_env.core.jit import intp, kernel
+from graphattack_env.core.jit import inline, intp
 
 NodeSet = np.ndarray
 SETS = 6
 _local = threading.local()
 
 
-def workspace(nodes: int) -> np.ndarray:
-    """This thread's empty sets, each with room for `nodes` nodes."""
+def workspace(nodes: int, threads: int = 1) -> np.ndarray:
+    """Empty sets with room for `nodes` nodes, shape (threads or more, SETS, 2, room)."""
     sets = getattr(_local, "sets", None)
-    if sets is None or sets.shape[2] <= nodes:
-        sets = _local.sets = np.zeros((SETS, 2, nodes + 1), np.int32)
-        sets[:, 0] = -1
+    if sets is None or sets.shape[3] <= nodes or len(sets) < threads:
+        sets = _local.sets = np.zeros((threads, SETS, 2, nodes + 1), np.int32)
+        sets[:, :, 0] = -1
     return sets
 
 
-@kernel
+@inline
 def size(nodes: NodeSet) -> int:
     return intp(nodes[1, -1])
 
 
-@kernel
+@inline
 def member(nodes: NodeSet, index: int) -> int:
     return intp(nodes[1, np.uintp(index)])
 
 
-@kernel
+@inline
 def position(nodes: NodeSet, node: int) -> int:
     return intp(nodes[0, np.uintp(node)])
 
 
-@kernel
+@inline
 def add(nodes: NodeSet, node: int) -> bool:
     """Add a node and say whether it is new."""
     if position(nodes, node) >= 0:
@@ -52,7 +52,7 @@ def add(nodes: NodeSet, node: int) -> bool:
     return True
 
 
-@kernel
+@inline
 def clear(nodes: NodeSet) -> None:
     for i in range(size(nodes)):
         nodes[0, member(nodes, i)] = -1

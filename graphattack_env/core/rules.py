@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphattack_env.core.jit import kernel
+from graphattack_env.core.jit import helper
 from graphattack_env.core.nodeset import NodeSet
+from graphattack_env.core.threads import parallel
 from graphattack_env.core.walks import (
     Adjacency,
     flip_count,
@@ -47,7 +48,7 @@ FAULTS = {
 }
 
 
-@kernel
+@helper
 def _flip_fault(rules: Rules, target: int, flips: np.ndarray, i: int, spare: NodeSet) -> int:
     graph, clean = rules.graph, flips[:0]
     low, high = node_range(graph, target)
@@ -69,7 +70,7 @@ def _flip_fault(rules: Rules, target: int, flips: np.ndarray, i: int, spare: Nod
     return LEGAL
 
 
-@kernel
+@helper
 def _fault(rules: Rules, target: int, padded: np.ndarray, spare: NodeSet) -> int:
     graph, flips = rules.graph, padded[: flip_count(padded)]
     step = 2 if rules.rewire else 1
@@ -98,16 +99,21 @@ def _fault(rules: Rules, target: int, padded: np.ndarray, spare: NodeSet) -> int
     return LEGAL
 
 
-@kernel
-def first_fault(
-    rules: Rules, targets: np.ndarray, batch: np.ndarray, sets: np.ndarray
-) -> tuple[int, int]:
-    """The index and the fault of the first illegal query in a batch, or (-1, LEGAL)."""
-    for query in range(len(targets)):
+@helper
+def _find_faults(
+    thread: int,
+    start: int,
+    stop: int,
+    rules: Rules,
+    targets: np.ndarray,
+    batch: np.ndarray,
+    sets: np.ndarray,
+    faults: np.ndarray,
+) -> None:
+    for query in range(start, stop):
         target = targets[query]
-        if not 0 <= target < len(rules.budgets):
-            return query, NO_PAIR
-        fault = _fault(rules, target, batch[query], sets[0])
-        if fault != LEGAL:
-            return query, fault
-    return -1, LEGAL
+        exists = 0 <= target < len(rules.budgets)
+        faults[query] = _fault(rules, target, batch[query], sets[thread, 0]) if exists else NO_PAIR
+
+
+find_faults = parallel(_find_faults)

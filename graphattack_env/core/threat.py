@@ -11,7 +11,8 @@ import numpy as np
 from graphattack_env.core.graph import Graph, unpad
 from graphattack_env.core.moves import first_picks, list_moves
 from graphattack_env.core.nodeset import workspace
-from graphattack_env.core.rules import ANYWHERE, FAULTS, Rules, first_fault
+from graphattack_env.core.rules import ANYWHERE, FAULTS, Rules, find_faults
+from graphattack_env.core.threads import threads_for
 
 Budget = int | float | str
 MAX_BUDGET = 10**9
@@ -134,10 +135,13 @@ class Threat:
         """Raise `IllegalEdits` unless each target may have its row of the batch."""
         if batch.ndim != 3 or batch.shape[::2] != (len(targets), 2):
             raise IllegalEdits(f"expected flips of shape ({len(targets)}, k, 2), not {batch.shape}")
-        query, fault = first_fault(self.rules, targets, batch, workspace(self.graph.num_nodes))
-        if query >= 0:
-            pairs = unpad(batch[query]).tolist()
-            raise IllegalEdits(f"illegal edits {pairs} for case {targets[query]}: {FAULTS[fault]}")
+        faults, threads = np.empty(len(targets), np.int8), threads_for(len(targets), 64)
+        sets = workspace(self.graph.num_nodes, threads)
+        find_faults(threads, len(targets), self.rules, targets, batch, sets, faults)
+        if np.count_nonzero(faults):
+            query = faults.nonzero()[0][0]
+            pairs, fault = unpad(batch[query]).tolist(), FAULTS[faults[query]]
+            raise IllegalEdits(f"illegal edits {pairs} for case {targets[query]}: {fault}")
 
     def _count(self, target: int, flips: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         target = int(target)
@@ -149,7 +153,7 @@ class Threat:
         else:
             firsts = np.empty(self.graph.num_nodes, np.int64)
             firsts = firsts[
-                : first_picks(self.rules, target, flips, workspace(len(firsts)), firsts)
+                : first_picks(self.rules, target, flips, workspace(len(firsts))[0], firsts)
             ]
         return firsts, self._list(target, flips, firsts, 0)[0]
 
@@ -158,6 +162,6 @@ class Threat:
     ) -> tuple[np.ndarray, np.ndarray]:
         counts = np.empty(len(firsts), np.int64)
         moves = np.empty((room, self.flips_per_move, 2), np.int32)
-        sets = workspace(self.graph.num_nodes)
+        sets = workspace(self.graph.num_nodes)[0]
         list_moves(self.rules, int(target), flips, sets, firsts, counts, moves)
         return counts, moves

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphattack_env.core.jit import intp, kernel
+from graphattack_env.core.jit import helper, inline, intp
 from graphattack_env.core.nodeset import NodeSet, add, clear, member, position, size
 
 
@@ -18,17 +18,17 @@ class Adjacency(NamedTuple):
     parts: np.ndarray  # int64 (graphs + 1,): where each graph starts; empty for node tasks
 
 
-@kernel
+@inline
 def clean_degree(graph: Adjacency, v: int) -> int:
     return graph.indptr[v + 1] - graph.indptr[v]
 
 
-@kernel
+@inline
 def clean_neighbour(graph: Adjacency, v: int, i: int) -> int:
     return intp(graph.indices[np.uintp(graph.indptr[v] + i)])
 
 
-@kernel
+@inline
 def node_range(graph: Adjacency, target: int) -> tuple[int, int]:
     """The nodes of the graph that a case belongs to."""
     if len(graph.parts):
@@ -36,7 +36,7 @@ def node_range(graph: Adjacency, target: int) -> tuple[int, int]:
     return 0, len(graph.indptr) - 1
 
 
-@kernel
+@inline
 def has_edge(graph: Adjacency, u: int, v: int) -> bool:
     """Whether the clean graph joins u and v."""
     low, end = graph.indptr[u], graph.indptr[u + 1]
@@ -50,7 +50,7 @@ def has_edge(graph: Adjacency, u: int, v: int) -> bool:
     return low < end and graph.indices[low] == v
 
 
-@kernel
+@inline
 def flip_count(padded: np.ndarray) -> int:
     count = 0
     while count < len(padded) and padded[count, 0] >= 0:
@@ -58,19 +58,19 @@ def flip_count(padded: np.ndarray) -> int:
     return count
 
 
-@kernel
+@inline
 def pair(flips: np.ndarray, i: int) -> tuple[int, int]:
     return intp(flips[i, 0]), intp(flips[i, 1])
 
 
-@kernel
+@inline
 def other_end(flips: np.ndarray, i: int, v: int) -> int:
     """The partner of v in flip i, or -1 if that flip is elsewhere."""
     a, b = pair(flips, i)
     return b if a == v else a if b == v else -1
 
 
-@kernel
+@inline
 def is_flipped(flips: np.ndarray, u: int, v: int) -> bool:
     for i in range(len(flips)):  # noqa: SIM110 (Numba has no generator expressions)
         if other_end(flips, i, u) == v:
@@ -78,13 +78,13 @@ def is_flipped(flips: np.ndarray, u: int, v: int) -> bool:
     return False
 
 
-@kernel
+@inline
 def linked(graph: Adjacency, flips: np.ndarray, u: int, v: int) -> bool:
     """Whether the edited graph joins u and v."""
     return has_edge(graph, u, v) != is_flipped(flips, u, v)
 
 
-@kernel
+@helper
 def degree(graph: Adjacency, flips: np.ndarray, v: int) -> int:
     count = clean_degree(graph, v)
     for i in range(len(flips)):
@@ -94,13 +94,13 @@ def degree(graph: Adjacency, flips: np.ndarray, v: int) -> int:
     return count
 
 
-@kernel
+@inline
 def span(graph: Adjacency, flips: np.ndarray, v: int) -> int:
     """How far to count with `neighbour` to meet all of v's neighbours in the edited graph."""
     return clean_degree(graph, v) + len(flips)
 
 
-@kernel
+@inline
 def neighbour(graph: Adjacency, flips: np.ndarray, v: int, i: int) -> int:
     """Entry i of v's row in the edited graph, or -1 for a gap."""
     clean = clean_degree(graph, v)
@@ -111,7 +111,7 @@ def neighbour(graph: Adjacency, flips: np.ndarray, v: int, i: int) -> int:
     return -1 if u < 0 or has_edge(graph, v, u) else u
 
 
-@kernel
+@helper
 def grow(graph: Adjacency, flips: np.ndarray, nodes: NodeSet, start: int, limit: int) -> int:
     """Add the neighbours of the members from `start` on, up to `limit` members in all.
 
@@ -129,7 +129,7 @@ def grow(graph: Adjacency, flips: np.ndarray, nodes: NodeSet, start: int, limit:
     return stop
 
 
-@kernel
+@helper
 def ball(graph: Adjacency, flips: np.ndarray, nodes: NodeSet, centre: int, hops: int) -> None:
     """Fill an empty set with the nodes at most `hops` from `centre`, nearest first."""
     add(nodes, centre)
@@ -140,7 +140,7 @@ def ball(graph: Adjacency, flips: np.ndarray, nodes: NodeSet, centre: int, hops:
         start = grow(graph, flips, nodes, start, len(graph.indptr))
 
 
-@kernel
+@helper
 def share_neighbour(graph: Adjacency, flips: np.ndarray, u: int, v: int) -> bool:
     if clean_degree(graph, u) > clean_degree(graph, v):
         u, v = v, u
@@ -151,7 +151,7 @@ def share_neighbour(graph: Adjacency, flips: np.ndarray, u: int, v: int) -> bool
     return False
 
 
-@kernel
+@helper
 def within(graph: Adjacency, flips: np.ndarray, u: int, v: int, hops: int, spare: NodeSet) -> bool:
     """Whether u and v are at most `hops` apart."""
     if u == v or hops == 0:
@@ -160,7 +160,12 @@ def within(graph: Adjacency, flips: np.ndarray, u: int, v: int, hops: int, spare
         return True
     if hops <= 2:
         return hops == 2 and share_neighbour(graph, flips, u, v)
-    ball(graph, flips, spare, u, hops)
+    add(spare, u)
+    ring = 0
+    for _ in range(hops):
+        if ring == size(spare) or position(spare, v) >= 0:
+            break
+        ring = grow(graph, flips, spare, ring, len(graph.indptr))
     found = position(spare, v) >= 0
     clear(spare)
     return found

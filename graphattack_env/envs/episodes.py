@@ -6,14 +6,22 @@ import numpy as np
 from gymnasium import spaces
 
 from graphattack_env.core.graph import as_flips
-from graphattack_env.core.jit import spread
 from graphattack_env.core.nodeset import workspace
 from graphattack_env.core.oracle import Oracle
+from graphattack_env.core.threads import threads_for
 from graphattack_env.envs.columns import BOUND, COLUMNS, WIDTH
 from graphattack_env.envs.problem import Problem
-from graphattack_env.envs.transitions import STATUS, Boards, advance, moves_in_window, start
+from graphattack_env.envs.transitions import (
+    STATUS,
+    Boards,
+    advance,
+    copy_rows,
+    moves_in_window,
+    start,
+)
 
 Observation = dict[str, np.ndarray]
+GRAIN = 16  # episodes that are worth another thread
 
 
 class Episodes:
@@ -45,8 +53,6 @@ class Episodes:
         if self.oracle.feedback == "scores":
             self._clean_scores = self.oracle.clean_scores()
             self.scores = np.zeros((count, self._clean_scores.shape[1]), self._clean_scores.dtype)
-        # Below this many episodes a thread, a kernel ends before a second thread has woken up.
-        self._grain = 16 if self.graph.num_edges > 50_000 else 64
 
     def observation_space(self) -> spaces.Space[Any]:
         slots, edges = self.frame.nodes, self.frame.edges
@@ -67,28 +73,39 @@ class Episodes:
             "progress": boards.progress[which],
             "sizes": boards.sizes[which],
         }
-        return {key: view.copy() for key, view in views.items()} if copy else views
+        if not copy:
+            return views
+        if not isinstance(which, slice):
+            return {key: view.copy() for key, view in views.items()}
+        copies = {k: np.empty_like(v) if k == "nodes" else v.copy() for k, v in views.items()}
+        used = boards.sizes[which, 0] * WIDTH
+        copy_rows(threads_for(len(used), GRAIN), len(used), views["nodes"], used, copies["nodes"])
+        return copies
 
     def start(self, episodes: np.ndarray, targets: np.ndarray) -> None:
-        def job(first: int, stop: int) -> None:
-            sets, some = workspace(len(self.table)), slice(first, stop)
-            start(
-                self.rules, self.frame, self.table, self.boards, sets, episodes[some], targets[some]
-            )
-
-        spread(job, len(episodes), self._grain)
+        threads = threads_for(len(episodes), GRAIN)
+        sets = workspace(len(self.table), threads)
+        start(
+            threads,
+            len(episodes),
+            self.rules,
+            self.frame,
+            self.table,
+            self.boards,
+            sets,
+            episodes,
+            targets,
+        )
         self.fooled[episodes], self.queries[episodes] = False, 0
         if self.scores is not None:
             self.scores[episodes] = self._clean_scores[targets]
 
     def step(self, actions: np.ndarray) -> None:
         """Advance every unfinished episode. Its reward and its end are then on the boards."""
-        boards = self.boards
-
-        def job(first: int, stop: int) -> None:
-            advance(self.rules, boards, workspace(len(self.table)), actions, first, stop)
-
-        spread(job, len(actions), 2 * self._grain)
+        boards, threads = self.boards, threads_for(len(actions), GRAIN)
+        advance(
+            threads, len(actions), self.rules, boards, workspace(len(self.table), threads), actions
+        )
         (due,) = boards.due.nonzero()
         if self.oracle.max_queries is not None:
             due = due[self.oracle.remaining(boards.targets[due]) > 0]
@@ -123,5 +140,5 @@ class Episodes:
         """Whether the window of a fresh episode leaves out a legal first move."""
         if self.boards.sizes[episode, 0] < self.frame.nodes:
             return False
-        shown = moves_in_window(self.rules, self.boards, workspace(len(self.table)), episode)
+        shown = moves_in_window(self.rules, self.boards, workspace(len(self.table))[0], episode)
         return shown < self.threat.count_moves(self.boards.targets[episode], as_flips())

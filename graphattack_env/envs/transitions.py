@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphattack_env.core.jit import intp, kernel
+from graphattack_env.core.jit import helper, intp, kernel
 from graphattack_env.core.moves import PICKS, SHOWN, Scene, moves_from, next_picks
 from graphattack_env.core.nodeset import add, clear, member, position, size
-from graphattack_env.core.rules import Rules
+from graphattack_env.core.rules import ANYWHERE, Rules
+from graphattack_env.core.threads import parallel
 from graphattack_env.core.walks import clean_degree, degree, has_edge
 from graphattack_env.envs.columns import SECOND
 from graphattack_env.envs.window import (
@@ -51,13 +52,13 @@ class Boards(NamedTuple):
     due: np.ndarray  # bool (n,): whether the last step calls for the victim's verdict
 
 
-@kernel
+@helper
 def _offer(rules: Rules, boards: Boards, sets: np.ndarray, e: int) -> None:
     """Write the mask and the progress of episode e, whose window is in `sets[SHOWN]`."""
     status, shown, picks, mask = boards.status[e], sets[SHOWN], sets[PICKS], boards.mask[e]
     target = boards.targets[e]
     scene = Scene(rules, target, boards.flips[e][: status.flips], sets, status.near, True)
-    mask[: size(shown)] = 0
+    mask[: boards.sizes[e, 0]] = 0
     status.stuck = True
     if status.first >= 0:
         second = member(shown, status.second) if status.second >= 0 else -1
@@ -66,7 +67,8 @@ def _offer(rules: Rules, boards: Boards, sets: np.ndarray, e: int) -> None:
             mask[position(shown, member(picks, i))], status.stuck = 1, False
         clear(picks)
     elif status.moves_left > 0:
-        for slot in range(size(shown)):
+        any_slot = rules.rewire or rules.radius == ANYWHERE
+        for slot in range(size(shown) if any_slot else status.near):
             next_picks(scene, member(shown, slot), intp(-1), picks, intp(1))
             if size(picks):
                 mask[slot], status.stuck = 1, False
@@ -78,18 +80,22 @@ def _offer(rules: Rules, boards: Boards, sets: np.ndarray, e: int) -> None:
     boards.progress[e, 2] = 1 / max(status.moves_left, 1)
 
 
-@kernel
-def start(
+@helper
+def _start(
+    thread: int,
+    first: int,
+    stop: int,
     rules: Rules,
     frame: Frame,
     table: np.ndarray,
     boards: Boards,
-    sets: np.ndarray,
+    workspace: np.ndarray,
     episodes: np.ndarray,
     targets: np.ndarray,
 ) -> None:
-    graph, shown = rules.graph, sets[SHOWN]
-    for i in range(len(episodes)):
+    graph, sets = rules.graph, workspace[thread]
+    shown = sets[SHOWN]
+    for i in range(first, stop):
         e, target = episodes[i], targets[i]
         status, nodes, edges = boards.status[e], boards.nodes[e], boards.edges[e]
         nodes[: boards.sizes[e, 0]] = 0
@@ -111,7 +117,7 @@ def start(
         clear(shown)
 
 
-@kernel
+@helper
 def _flip(rules: Rules, boards: Boards, e: int, a: int, b: int) -> None:
     status, nodes = boards.status[e], boards.nodes[e]
     u, v = intp(boards.window[e, a]), intp(boards.window[e, b])
@@ -123,7 +129,7 @@ def _flip(rules: Rules, boards: Boards, e: int, a: int, b: int) -> None:
     boards.sizes[e, 1] = show_flip(nodes, boards.edges[e], intp(boards.sizes[e, 1]), a, b, adds)
 
 
-@kernel
+@helper
 def _pick(rules: Rules, boards: Boards, status: Any, e: int, slot: int) -> bool:
     """Take a legal pick and say whether it completes a move."""
     if status.first < 0:
@@ -139,11 +145,18 @@ def _pick(rules: Rules, boards: Boards, status: Any, e: int, slot: int) -> bool:
     return True
 
 
-@kernel
-def advance(
-    rules: Rules, boards: Boards, sets: np.ndarray, actions: np.ndarray, first: int, stop: int
+@helper
+def _advance(
+    thread: int,
+    first: int,
+    stop: int,
+    rules: Rules,
+    boards: Boards,
+    workspace: np.ndarray,
+    actions: np.ndarray,
 ) -> None:
     """Step the unfinished episodes in a range. An illegal pick forfeits its move."""
+    sets = workspace[thread]
     for e in range(first, stop):
         boards.rewards[e], boards.due[e] = 0, False
         if boards.done[e]:
@@ -155,7 +168,7 @@ def advance(
             forget_picks(boards.nodes[e][:count])
             status.first, status.second = -1, -1
             status.moves_left = max(status.moves_left - 1, 0)
-        for i in range(count):
+        for i in range(count if status.moves_left else 0):
             add(sets[SHOWN], intp(boards.window[e, i]))
         _offer(rules, boards, sets, e)
         clear(sets[SHOWN])
@@ -164,6 +177,23 @@ def advance(
             boards.rewards[e], boards.due[e] = -1 / max(rules.budgets[boards.targets[e]], 1), legal
         elif boards.done[e]:
             boards.rewards[e], boards.due[e] = -1, status.flips > 0
+
+
+@helper
+def _copy_rows(
+    _: int, first: int, stop: int, rows: np.ndarray, used: np.ndarray, out: np.ndarray
+) -> None:
+    """Copy rows that are zero from column `used` on, without reading the zeros."""
+    for e in range(first, stop):
+        row, copy = rows[e], out[e]
+        for i in range(used[e]):
+            copy[i] = row[i]
+        rest = copy[used[e] :]
+        for i in range(len(rest)):
+            rest[i] = 0
+
+
+start, advance, copy_rows = parallel(_start), parallel(_advance), parallel(_copy_rows)
 
 
 @kernel

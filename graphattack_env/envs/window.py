@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphattack_env.core.jit import intp, kernel
+from graphattack_env.core.jit import helper, inline, intp
 from graphattack_env.core.nodeset import NodeSet, add, member, position, size
 from graphattack_env.core.rules import ANYWHERE, Rules
 from graphattack_env.core.walks import (
@@ -46,7 +46,7 @@ class Frame(NamedTuple):
     depth: int  # hops from the target that are worth showing, or ANYWHERE
 
 
-@kernel
+@helper
 def choose_nodes(
     rules: Rules, frame: Frame, target: int, clean: np.ndarray, shown: NodeSet, nodes: np.ndarray
 ) -> int:
@@ -74,7 +74,7 @@ def choose_nodes(
     return near
 
 
-@kernel
+@helper
 def list_edges(graph: Adjacency, shown: NodeSet, limit: int, edges: np.ndarray) -> int:
     """Write the clean edges among the shown nodes, nearest first, and count them."""
     count = 0
@@ -91,13 +91,13 @@ def list_edges(graph: Adjacency, shown: NodeSet, limit: int, edges: np.ndarray) 
     return count
 
 
-@kernel
+@inline
 def show_degree(nodes: np.ndarray, slot: int, degree: int) -> None:
     nodes[slot, LOG_DEGREE] = math.log(np.float32(1 + degree)) / 2
     nodes[slot, INVERSE_DEGREE] = 1 / (1 + degree)
 
 
-@kernel
+@inline
 def _best_other(table: np.ndarray, v: int, start: int, classes: int, label: int) -> int:
     best = 1 if label == 0 else 0
     for c in range(classes):
@@ -106,7 +106,7 @@ def _best_other(table: np.ndarray, v: int, start: int, classes: int, label: int)
     return best
 
 
-@kernel
+@helper
 def show_fixed(
     graph: Adjacency, table: np.ndarray, target: int, shown: NodeSet, nodes: np.ndarray
 ) -> None:
@@ -131,7 +131,7 @@ def show_fixed(
             nodes[slot, LEAN + level] = min(max(lean, -BOUND), BOUND)
 
 
-@kernel
+@helper
 def show_first(nodes: np.ndarray, edges: np.ndarray, first: int) -> None:
     """Mark a first pick, its neighbours, and how many neighbours each node shares with it."""
     nodes[first, FIRST] = 1
@@ -146,14 +146,14 @@ def show_first(nodes: np.ndarray, edges: np.ndarray, first: int) -> None:
                 nodes[edges[i, 1 - end], SHARED] = (shared + 1) / 2  # 0, 1/2, 3/4, ...
 
 
-@kernel
+@helper
 def forget_picks(nodes: np.ndarray) -> None:
     for slot in range(len(nodes)):
         nodes[slot, FIRST] = nodes[slot, SECOND] = 0
         nodes[slot, BESIDE_FIRST] = nodes[slot, SHARED] = 0
 
 
-@kernel
+@helper
 def show_flip(nodes: np.ndarray, edges: np.ndarray, count: int, a: int, b: int, adds: bool) -> int:
     """Toggle the edge between two slots and return the new number of edges."""
     nodes[a, EDITED] = nodes[b, EDITED] = 1

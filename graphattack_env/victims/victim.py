@@ -16,18 +16,18 @@ from graphattack_env.victims.outputs import UnusableModel
 
 WHOLE_GRAPH_EDGES = 1_000_000  # above this, a model of known depth only sees what a target needs
 BATCH_NODES = 20_000
-TIE = 1e-4  # two top logits this close, relative to the largest, are left to the plain model
+TIE = 2e-5  # two top logits this close, relative to their size, are left to the plain model
 
 
 @kernel
-def _near_ties(logits: np.ndarray, tolerance: float, out: np.ndarray) -> int:
+def _near_ties(logits: np.ndarray, tolerance: float, unit: float, out: np.ndarray) -> int:
     count = 0
     for query in range(len(logits)):
         best, second, largest = -np.inf, -np.inf, 0.0
         for value in logits[query]:
             best, second = max(best, value), max(second, min(best, value))
             largest = abs(value) if not abs(value) <= largest else largest
-        if not best - second > tolerance * (1 + largest):
+        if not best - second > tolerance * (unit + largest):
             out[count] = query
             count += 1
     return count
@@ -45,7 +45,7 @@ class Victim:
         self.name, self.dataset, self.graph = name, dataset, dataset.graph
         self.model, self.network, self.batches = model, network, batches
         self.engine: Engine | None = None
-        self.tolerance = TIE
+        self.tolerance, self.unit = TIE, 1.0  # `unit` is the size of a typical logit
         if network is not None:
             self._tune(network)
         self.clean = self._clean_scores()
@@ -88,7 +88,7 @@ class Victim:
                 np.array([self.plain(t, as_flips()) for t in targets]),
                 self.clean[targets],
             )
-        if _error(now, before) > 10 * self.tolerance:
+        if self._error(now, before) > 50 * self.tolerance:
             raise UnusableModel(
                 "the model has changed since the environment was made; make it again"
             )
@@ -121,7 +121,7 @@ class Victim:
 
     def _unsure(self, logits: np.ndarray) -> np.ndarray:
         queries = np.empty(len(logits), np.int64)
-        return queries[: _near_ties(logits, self.tolerance, queries)]
+        return queries[: _near_ties(logits, self.tolerance, self.unit, queries)]
 
     def _settle(self, logits: np.ndarray, targets: np.ndarray, batch: np.ndarray) -> np.ndarray:
         for query in self._unsure(logits):
@@ -135,7 +135,7 @@ class Victim:
             return self.scores(targets, nothing) if self._is_huge else self._on_graph(as_flips())
         if self.batches:
             return self._settle(self._batched(targets, None), targets, nothing)
-        return np.array([self.plain(target, as_flips()) for target in targets])
+        return np.array([self.plain(target, as_flips()) for target in targets.tolist()])
 
     def _tune(self, network: Network) -> None:
         """Take the tuned path only if it reproduces the model on some edited graphs."""
@@ -145,9 +145,10 @@ class Victim:
         ask = self.plain if self._is_huge else self._on_whole
         expected = np.array([ask(*query) for query in zip(targets, flips, strict=True)])
         engine = Engine(network, self.dataset, expected.shape[1])
-        error = _error(engine.scores(targets, stack_flips(flips)), expected)
+        self.unit = float(np.abs(expected).max(axis=1).mean()) + 1e-30
+        error = self._error(engine.scores(targets, stack_flips(flips)), expected)
         if error < 1e-3:
-            self.engine, self.tolerance = engine, max(TIE, 100 * error)
+            self.engine, self.tolerance = engine, max(TIE, 30 * error)
         else:
             self.network = None
 
@@ -157,7 +158,6 @@ class Victim:
         ends = {*self.graph.neighbours(u)[:1], rng.integers(nodes.start, nodes.stop)} - {u}
         return as_flips([(u, v) for v in ends])
 
-
-def _error(found: np.ndarray, expected: np.ndarray) -> float:
-    scale = 1 + np.abs(expected).max(axis=1, keepdims=True)
-    return float((np.abs(found - expected) / scale).max())
+    def _error(self, found: np.ndarray, expected: np.ndarray) -> float:
+        scale = self.unit + np.abs(expected).max(axis=1, keepdims=True)
+        return float((np.abs(found - expected) / scale).max())

@@ -37,11 +37,11 @@ def padded(width: int) -> int:
     return -(-width // LANES) * LANES
 
 
-def aligned_zeros(rows: int, width: int) -> np.ndarray:
-    """A float32 matrix whose rows start on cache lines, if `width` is a multiple of `LANES`."""
-    flat = np.zeros(rows * width + LANES, np.float32)
+def aligned_zeros(*shape: int) -> np.ndarray:
+    """A float32 array whose rows start on cache lines, if they are a multiple of `LANES` wide."""
+    flat = np.zeros(np.prod(shape) + LANES, np.float32)
     start = -flat.ctypes.data % 64 // 4
-    return flat[start : start + rows * width].reshape(rows, width)
+    return flat[start : start + np.prod(shape)].reshape(shape)
 
 
 def _address(context: Any, builder: Any, row_type: Any, row: Any, start: Any) -> Any:

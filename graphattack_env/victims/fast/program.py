@@ -185,7 +185,7 @@ def _pack(layers: list[_Layer], first_width: int, per_degree: np.ndarray) -> Pro
         finish = (keep(layer.bias, 1, width), layer.act, len(steps) - len(layer.steps), len(steps))
         table.append((layer.kind, start, width, stop, *settings, *finish))
         start, stop, widest = stop, stop + size, max(widest, width)
-    parameters = aligned_zeros(1, sum(map(len, blocks)))[0]
+    parameters = aligned_zeros(sum(map(len, blocks)))
     parameters[:] = np.concatenate(blocks)
     return Program(
         np.array(table, LAYER), np.array(steps, STEP), parameters, per_degree, stop, widest

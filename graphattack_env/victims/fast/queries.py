@@ -1,11 +1,13 @@
 """Kernels that answer whole queries from the clean rows and the flips."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from graphattack_env.core.jit import intp, kernel
+from graphattack_env.core.jit import helper, intp
 from graphattack_env.core.nodeset import NodeSet, add, clear, member, position, size
+from graphattack_env.core.threads import parallel
 from graphattack_env.core.walks import (
     Adjacency,
     clean_degree,
@@ -22,7 +24,21 @@ from graphattack_env.victims.fast.program import MAX, MEAN, SYMMETRIC, Program
 from graphattack_env.victims.fast.update import Rows, finish, update
 
 
-@kernel
+class Compiled(NamedTuple):
+    program: Program
+    graph: Adjacency
+    clean: np.ndarray  # the rows of the clean graph
+
+
+class Scratch(NamedTuple):
+    """Each array has one entry a thread."""
+
+    fresh: np.ndarray
+    buffers: np.ndarray
+    sets: np.ndarray
+
+
+@helper
 def _touch(
     program: Program,
     graph: Adjacency,
@@ -50,7 +66,7 @@ def _touch(
     return size(changed)
 
 
-@kernel
+@helper
 def _spread(graph: Adjacency, changed: NodeSet, needed: NodeSet, count: int) -> None:
     """Mark those of the first `count` needed nodes that have a changed neighbour."""
     for slot in range(size(changed)):
@@ -66,22 +82,23 @@ def _spread(graph: Adjacency, changed: NodeSet, needed: NodeSet, count: int) -> 
                     add(changed, member(needed, i))
 
 
-@kernel
-def node_queries(
-    program: Program,
-    graph: Adjacency,
-    clean: np.ndarray,
-    fresh: np.ndarray,
-    buffers: np.ndarray,
-    sets: np.ndarray,
+@helper
+def _node_queries(
+    thread: int,
+    start: int,
+    stop: int,
+    model: Compiled,
+    scratch: Scratch,
     targets: np.ndarray,
     batch: np.ndarray,
     logits: np.ndarray,
 ) -> None:
     """Recompute a node at a layer only if the flips changed it and the target needs it."""
+    program, graph, clean = model
+    fresh, buffers, sets = scratch.fresh[thread], scratch.buffers[thread], scratch.sets[thread]
     needed, changed, rings = sets[0], sets[1], buffers[2].view(np.int32)
     layers, output = len(program.layers), program.layers[-1].stop
-    for query in range(len(targets)):
+    for query in range(start, stop):
         target, flips = targets[query], batch[query][: flip_count(batch[query])]
         add(needed, target)
         ring, rings[0] = intp(0), 1
@@ -108,21 +125,22 @@ def node_queries(
         clear(changed)
 
 
-@kernel
-def graph_queries(
-    program: Program,
-    graph: Adjacency,
-    clean: np.ndarray,
-    fresh: np.ndarray,
-    buffers: np.ndarray,
-    sets: np.ndarray,
+@helper
+def _graph_queries(
+    thread: int,
+    start: int,
+    stop: int,
+    model: Compiled,
+    scratch: Scratch,
     targets: np.ndarray,
     batch: np.ndarray,
     logits: np.ndarray,
 ) -> None:
     """Run each small graph whole from its first records, which are all that `clean` holds."""
+    program, graph, clean = model
+    fresh, buffers, sets = scratch.fresh[thread], scratch.buffers[thread], scratch.sets[thread]
     changed, readout = sets[0], program.layers[-1]
-    for query in range(len(targets)):
+    for query in range(start, stop):
         flips = batch[query][: flip_count(batch[query])]
         touched = _touch(program, graph, flips, clean, fresh, changed)
         low, high = node_range(graph, targets[query])
@@ -148,19 +166,23 @@ def graph_queries(
         clear(changed)
 
 
-@kernel
-def fill_layer(
-    program: Program,
-    graph: Adjacency,
-    clean: np.ndarray,
-    buffers: np.ndarray,
-    empty: NodeSet,
-    no_flips: np.ndarray,
-    depth: int,
+@helper
+def _fill_layer(
+    thread: int,
     start: int,
     stop: int,
+    model: Compiled,
+    scratch: Scratch,
+    no_flips: np.ndarray,
+    depth: int,
 ) -> None:
-    """Compute one layer of the clean rows for a range of nodes."""
-    rows = Rows(clean, clean, empty, size(empty))
+    """Compute one layer of the clean rows."""
+    program, graph, clean = model
+    rows = Rows(clean, clean, scratch.sets[thread, 0], intp(0))
     for v in range(start, stop):
-        update(program, depth, graph, no_flips, rows, v, buffers, clean[v])
+        update(program, depth, graph, no_flips, rows, v, scratch.buffers[thread], clean[v])
+
+
+node_queries = parallel(_node_queries)
+graph_queries = parallel(_graph_queries)
+fill_layer = parallel(_fill_layer)

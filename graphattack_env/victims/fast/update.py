@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphattack_env.core.jit import kernel
+from graphattack_env.core.jit import helper, inline
 from graphattack_env.core.nodeset import NodeSet, position
 from graphattack_env.core.walks import Adjacency, neighbour, span
 from graphattack_env.victims.fast.lanes import LANES, axpy, load, maximum, plus, store, zeros
@@ -30,7 +30,7 @@ class Rows(NamedTuple):
     known: int
 
 
-@kernel
+@inline
 def read(rows: Rows, v: int, column: int) -> Any:
     slot = position(rows.changed, v)
     if 0 <= slot < rows.known:
@@ -38,13 +38,13 @@ def read(rows: Rows, v: int, column: int) -> Any:
     return load(rows.clean, v * rows.clean.shape[1] + column)
 
 
-@kernel
+@inline
 def _score(rows: Rows, v: int, column: int) -> float:
     slot = position(rows.changed, v)
     return rows.fresh[slot, column] if 0 <= slot < rows.known else rows.clean[v, column]
 
 
-@kernel
+@inline
 def _activate(act: int, vector: np.ndarray, width: int) -> None:
     if act == RELU:
         for j in range(0, width, LANES):
@@ -55,7 +55,7 @@ def _activate(act: int, vector: np.ndarray, width: int) -> None:
                 vector[j] = math.expm1(vector[j])
 
 
-@kernel
+@inline
 def _dense(step: Any, parameters: np.ndarray, vector: np.ndarray, out: np.ndarray) -> None:
     stride = step.outputs
     for j in range(0, stride, LANES):
@@ -71,7 +71,7 @@ def _dense(step: Any, parameters: np.ndarray, vector: np.ndarray, out: np.ndarra
     _activate(step.act, out, stride)
 
 
-@kernel
+@inline
 def finish(
     program: Program, layer: Any, buffers: np.ndarray, scale: float, row: np.ndarray
 ) -> None:
@@ -86,7 +86,7 @@ def finish(
         store(row, layer.stop + j, axpy(scale, load(vector, j), zeros()))
 
 
-@kernel
+@helper
 def _attend(
     program: Program,
     layer: Any,
@@ -121,7 +121,7 @@ def _attend(
             store(out, j, axpy(1 / total, load(out, j), load(program.parameters, layer.bias + j)))
 
 
-@kernel
+@helper
 def update(
     program: Program,
     depth: int,
