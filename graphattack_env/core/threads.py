@@ -1,9 +1,11 @@
 """Running a kernel on all cores.
 
 Numba's threads spin between calls. Python's sleep, and waking one takes longer than a whole step
-of a vector environment.
+of a vector environment. One parallel loop serves every kernel, through a function pointer: with a
+loop of its own, each kernel would be optimised four times over and take twice as long to compile.
 """
 
+import functools
 import os
 import threading
 from collections.abc import Callable
@@ -16,17 +18,21 @@ from numba.extending import intrinsic
 
 from graphattack_env.core.jit import intp, kernel
 
-_lock = threading.Lock()  # Numba's simplest threading layer aborts if it is entered twice
+Lowering = tuple[Any, Callable[..., Any]]
+SHARE = (types.intp,) * 4  # the thread, its start, its stop and the address of the arguments
 THREADS: int = numba.config.NUMBA_NUM_THREADS
+_lock = threading.Lock()  # Numba's simplest threading layer aborts if it is entered twice
 
 
-def _after_fork() -> None:
+def limit_threads(count: int) -> None:
     global THREADS
-    THREADS = 1  # OpenMP's threads do not survive a fork
+    THREADS = min(count, numba.config.NUMBA_NUM_THREADS)
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+if os.environ.get("OMP_NUM_THREADS", "").isdecimal():
+    limit_threads(max(1, int(os.environ["OMP_NUM_THREADS"])))
+if hasattr(os, "register_at_fork"):  # OpenMP's threads do not survive a fork
+    os.register_at_fork(after_in_child=lambda: limit_threads(1))
 
 
 def threads_for(count: int, grain: int) -> int:
@@ -34,44 +40,71 @@ def threads_for(count: int, grain: int) -> int:
     return max(1, min(THREADS, count // grain))
 
 
-@intrinsic
-def _by_reference(_: Any, value: Any) -> tuple[Any, Callable[..., Any]]:
-    """A parallel loop cannot capture nested tuples, but it can capture a pointer to them."""
-
-    def lower(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        slot = cgutils.alloca_once(builder, context.get_data_type(value))
-        context.pack_value(builder, value, args[0], slot)
-        return slot
-
-    return types.CPointer(value)(value), lower
+@functools.cache
+def _launch() -> None:
+    """Numba sets the OpenMP thread count of whichever thread starts it, and torch would follow."""
+    starter = threading.Thread(target=numba.get_num_threads)
+    starter.start()
+    starter.join()
 
 
 @intrinsic
-def _follow(_: Any, pointer: Any) -> tuple[Any, Callable[..., Any]]:
+def _call(_: Any, code: Any, thread: Any, start: Any, stop: Any, arguments: Any) -> Lowering:
     def lower(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return context.unpack_value(builder, pointer.dtype, args[0])
+        kind = context.call_conv.get_function_type(types.none, SHARE)
+        callee = builder.inttoptr(args[0], kind.as_pointer())
+        slot = cgutils.alloca_once(builder, kind.args[0].pointee)
+        builder.call(callee, [slot, cgutils.alloca_once(builder, kind.args[1].pointee), *args[1:]])
+        return context.get_dummy_value()
 
-    return pointer.dtype(pointer), lower
+    return types.none(types.intp, *SHARE), lower
+
+
+@functools.partial(kernel, parallel=True)
+def _spread(threads: int, count: int, code: int, arguments: int) -> None:
+    if threads == 1:
+        _call(code, 0, 0, count, arguments)
+        return
+    for i in numba.prange(threads):
+        thread = intp(i)
+        _call(code, thread, count * thread // threads, count * (thread + 1) // threads, arguments)
+
+
+@intrinsic
+def _addresses(typing: Any, function: Any, arguments: Any) -> Lowering:
+    """The address of code that calls `function` for one thread's share, and of its arguments."""
+    signature = function.get_call_type(typing, (*SHARE[:3], *arguments), {})
+
+    def lower(context: Any, builder: Any, outer: Any, args: Any) -> Any:
+        slot = cgutils.alloca_once(builder, context.get_data_type(arguments))
+        context.pack_value(builder, arguments, args[1], slot)
+        kind = context.call_conv.get_function_type(types.none, SHARE)
+        entry = cgutils.get_or_insert_function(builder.module, kind, "share")
+        entry.linkage = "internal"
+        inner = type(builder)(entry.append_basic_block())
+        *share, address = context.call_conv.get_arguments(entry)
+        packed = context.unpack_value(inner, arguments, inner.inttoptr(address, slot.type))
+        call = context.get_function(function, signature)
+        call(inner, [*share, *cgutils.unpack_tuple(inner, packed)])
+        context.call_conv.return_native_none(inner)
+        found = [builder.ptrtoint(pointer, cgutils.intp_t) for pointer in (entry, slot)]
+        return context.make_tuple(builder, outer.return_type, found)
+
+    return types.UniTuple(types.intp, 2)(function, arguments), lower
 
 
 def parallel(function: Callable[..., None]) -> Callable[..., None]:
     """Turn a helper `f(thread, start, stop, *arguments)` into `g(threads, count, *arguments)`."""
 
     def run(threads: int, count: int, arguments: tuple[Any, ...]) -> None:
-        if threads == 1:
-            function(intp(0), intp(0), count, *arguments)
-            return
-        shared = _by_reference(arguments)
-        for i in numba.prange(threads):
-            thread = intp(i)
-            function(
-                thread, count * thread // threads, count * (thread + 1) // threads, *_follow(shared)
-            )
+        code, packed = _addresses(function, arguments)
+        _spread(threads, count, code, packed)
 
     run.__qualname__ = f"all{function.__name__}"  # names its files in the cache
-    compiled = kernel(run, parallel=True)
+    compiled = kernel(run)
 
     def call(threads: int, count: int, *arguments: Any) -> None:
+        _launch()
         if threads == 1:
             return compiled(threads, count, arguments)
         with _lock:
