@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from graphattack_env.envs.registration import register
 
 if TYPE_CHECKING:
+    from graphattack_env import wrappers
     from graphattack_env.agents.agent import Agent, load_agent
     from graphattack_env.agents.sb3 import GraphPolicy, SB3VecEnv
     from graphattack_env.agents.training import train
@@ -18,8 +19,11 @@ if TYPE_CHECKING:
     from graphattack_env.data.load import load_dataset
     from graphattack_env.evaluation.comparison import compare
     from graphattack_env.evaluation.judge import evaluate, replay
+    from graphattack_env.evaluation.player import as_agent
     from graphattack_env.evaluation.report import Report
     from graphattack_env.evaluation.stored import load_report
+    from graphattack_env.studies.folder import load_study
+    from graphattack_env.studies.running import run_study
 
 __version__ = version("graphattack-env")
 __all__ = [
@@ -27,14 +31,18 @@ __all__ = [
     "GraphPolicy",
     "Report",
     "SB3VecEnv",
+    "as_agent",
     "compare",
     "evaluate",
     "load_agent",
     "load_dataset",
     "load_report",
+    "load_study",
     "replay",
+    "run_study",
     "to_pyg",
     "train",
+    "wrappers",
 ]
 
 _HOMES = {
@@ -42,18 +50,23 @@ _HOMES = {
     "GraphPolicy": "agents.sb3",
     "SB3VecEnv": "agents.sb3",
     "Report": "evaluation.report",
+    "as_agent": "evaluation.player",
     "compare": "evaluation.comparison",
     "evaluate": "evaluation.judge",
     "load_agent": "agents.agent",
     "load_dataset": "data.load",
     "load_report": "evaluation.stored",
+    "load_study": "studies.folder",
     "replay": "evaluation.judge",
+    "run_study": "studies.running",
     "to_pyg": "data.export",
     "train": "agents.training",
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name == "wrappers":
+        return importlib.import_module(f"{__name__}.wrappers")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -10,9 +10,10 @@ import gymnasium as gym
 import tyro
 
 import graphattack_env as ga
-from graphattack_env.core.naming import literal, options_of, unknown
+from graphattack_env.core.naming import literal, options_of
 from graphattack_env.core.progress import console
-from graphattack_env.envs.registration import ENVIRONMENTS, NAMESPACE
+from graphattack_env.core.references import is_reference
+from graphattack_env.envs.registration import NAMESPACE, find_kind
 
 
 @dataclass(frozen=True)
@@ -48,15 +49,21 @@ class Environment:
     """The data, the victim and the threat."""
 
     env: str | None = None
-    """NodeEdgeFlip-v0, GraphEdgeFlip-v0, GraphRewire-v0 or NodeRewire-v0. Default: by the data."""
+    """An id such as NodeEdgeFlip-v0, GraphRewire-v0 or GlobalEdgeFlip-v0. Default: by the data."""
     dataset: str | None = None
     """sbm, components, families, karate, cora, citeseer, pubmed, a TU data set, or a path."""
     victim: str | None = None
     """gcn, sage, gin, gat, s2v, fastgcn, or your own as file.py:function."""
-    budget: str = "1"
-    """A number of moves, a share of the edges such as 0.02, or degree."""
-    edits: Literal["both", "add", "remove"] = "both"
+    defense: tuple[str, ...] = ()
+    """Defenses such as jaccard or svd:rank=100, or your own as file.py:function."""
+    poisoned: bool = False
+    """Train the victim again on each edited graph."""
+    budget: str = "default"
+    """A number of moves, a share of the edges such as 0.02, degree or degree+2."""
+    edits: Literal["both", "add", "remove", "none"] = "both"
     """The kinds of edge flip allowed."""
+    feature_flips: bool = False
+    """Allow flips of binary features too."""
     hops: str = "default"
     """How far apart the ends of a new edge may be, or None for anywhere."""
     radius: str = "default"
@@ -75,6 +82,7 @@ class Environment:
         keywords = {name: literal(getattr(self, name)) for name in ("budget", "hops", "radius")}
         for name in ("victim", "edits", "feedback", "victim_seed", "window", "device"):
             keywords[name] = getattr(self, name)
+        keywords |= {name: getattr(self, name) for name in ("defense", "poisoned", "feature_flips")}
         options = {name: value for name, value in vars(self.files).items() if value is not None}
         if "split_column" in options:
             options["split"] = options.pop("split_column")
@@ -84,11 +92,8 @@ class Environment:
             task = keywords["dataset"].graph.task.title()
         elif self.files != Files():
             raise ValueError("the options for reading files need --dataset")
-        name = self.env or f"{task}{'Rewire' if rewire else 'EdgeFlip'}"
-        name = name.removeprefix(f"{NAMESPACE}/").removesuffix("-v0")
-        if name not in ENVIRONMENTS:
-            raise ValueError(unknown("environment", self.env, [f"{e}-v0" for e in ENVIRONMENTS]))
-        return gym.make(f"{NAMESPACE}/{name}-v0", **keywords)
+        kind = find_kind(self.env or f"{task}{'Rewire' if rewire else 'EdgeFlip'}")
+        return gym.make(f"{NAMESPACE}/{kind.name}", **keywords)
 
 
 @dataclass(frozen=True)
@@ -106,8 +111,8 @@ class Train:
     """The folder for the agent, its logs and the results. Default: a name under runs/."""
 
     def run(self) -> None:
-        from graphattack_env.attacks.exhaustive import SearchTooLarge
         from graphattack_env.core.storage import content_hash
+        from graphattack_env.core.threat import Mismatch
         from graphattack_env.envs.single import problem_of
 
         env = self.environment.make(rewire=(self.agent or "").startswith("rewatt"))
@@ -124,12 +129,12 @@ class Train:
         attacks = ["random", trained, "gradient", "exhaustive"]
         try:
             table = ga.compare(env, attacks, seed=self.seed)
-        except SearchTooLarge as error:
+        except Mismatch as error:
             console.print(f"Leaving out the optimum: {error}", soft_wrap=True)
             table = ga.compare(env, attacks[:-1], seed=self.seed)
         print(table)
         table.save(out)
-        print(f"The agent, its logs, its learning curve and these results are in {out}")
+        print(f"The agent, its logs and these results are in {out}. Open {out / 'report.html'}")
 
 
 @dataclass(frozen=True)
@@ -138,7 +143,7 @@ class Compare:
 
     environment: Environment = field(default_factory=Environment)
     attacks: tuple[str, ...] = ("random", "gradient", "exhaustive")
-    """Names of attacks, folders of trained agents, or saved reports to replay."""
+    """Names of attacks, file.py:function, folders of agents, or saved reports to replay."""
     agent: tuple[Path, ...] = ()
     """Folders of trained agents to add to the attacks."""
     split: Literal["train", "val", "test"] = "test"
@@ -150,7 +155,7 @@ class Compare:
     seed: int = 0
     """Seeds the attacks."""
     out: Path | None = None
-    """A folder for the table, and for each attack's report and edits."""
+    """A folder for the table, report.html, and each attack's report and edits."""
 
     def run(self) -> None:
         from graphattack_env.envs.single import problem_of
@@ -181,12 +186,49 @@ class Compare:
         from graphattack_env.attacks.registry import ATTACKS
 
         is_path = text not in ATTACKS and (Path(text).exists() or "/" in text)
-        return self._load(Path(text)) if is_path else text
+        return self._load(Path(text)) if is_path and not is_reference(text) else text
+
+
+@dataclass(frozen=True)
+class Study:
+    """Run every combination in a study file. The same command does only what is left."""
+
+    file: tyro.conf.Positional[Path]
+    """The study, in TOML."""
+    out: Path | None = None
+    """The folder for the results. Default: the file's name under runs/."""
+    workers: int | None = None
+    """Local processes. Default: one for each core."""
+    scheduler: str | None = None
+    """The address of a Dask scheduler whose workers do the work instead."""
+    shard: str | None = None
+    """Do one part of the cells, such as 2/4."""
+    dry_run: bool = False
+    """Check the file and list its cells."""
+    verify: bool = False
+    """Replay the stored edits against the plain models."""
+
+    def run(self) -> None:
+        from graphattack_env.studies import running
+
+        out = self.out or Path("runs", self.file.stem)
+        if self.dry_run:
+            return print(running.dry_run(self.file, out, self.shard))
+        if self.verify:
+            count, faults = running.verify(self.file, out)
+            print(*faults, f"{count - len(faults):,} of {count:,} cells verified", sep="\n")
+            sys.exit(1 if faults else None)
+        where = {"workers": self.workers, "scheduler": self.scheduler, "shard": self.shard}
+        results = running.run_study(self.file, out, **where)  # type: ignore[arg-type]
+        print(results, f"The tables and report.html are in {out}", sep="\n")
+        if results.failed:
+            sys.exit(f"error: {len(results.failed):,} cells failed; see {out / 'failures'}")
 
 
 Command = (
     Annotated[Train, tyro.conf.subcommand("train")]
     | Annotated[Compare, tyro.conf.subcommand("compare")]
+    | Annotated[Study, tyro.conf.subcommand("study")]
 )
 
 
@@ -204,5 +246,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except (ValueError, TypeError, OSError) as error:
         sys.exit(f"error: {str(error).partition(' was raised from the environment creator')[0]}")
     except KeyboardInterrupt:
-        console.print("Interrupted. The same command resumes training.")
+        console.print("Interrupted. The same command resumes.")
         sys.exit(130)

@@ -22,7 +22,7 @@ from torch_geometric.nn import GCN
 
 import graphattack_env as ga
 from graphattack_env.attacks.exhaustive import SearchTooLarge
-from graphattack_env.attacks.job import Knowledge
+from graphattack_env.attacks.job import Attack, Knowledge
 from graphattack_env.attacks.registry import ATTACKS
 from graphattack_env.core.graph import as_flips
 from graphattack_env.core.threat import IllegalEdits
@@ -151,11 +151,11 @@ def test_a_search_that_was_cut_short_is_not_exact():
     assert not ga.evaluate(make(), "exhaustive", max_queries=3).exact
 
 
-class Cheat:
+class Cheat(Attack):
     name, knowledge = "cheat", Knowledge.BLACK_BOX
 
     def __call__(self, job):
-        assert job.gradients is None
+        assert job.box is None
         return [np.vstack(job.threat.moves(target, as_flips())[:2]) for target in job.targets]
 
 

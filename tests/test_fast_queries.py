@@ -184,7 +184,7 @@ def test_near_ties_get_the_plain_models_verdict():
 def test_a_huge_graph_gives_the_same_report_without_a_whole_pass(monkeypatch):
     expected = ga.evaluate(make(), "exhaustive")
     monkeypatch.setattr("graphattack_env.victims.victim.WHOLE_GRAPH_EDGES", 10)
-    monkeypatch.delattr("graphattack_env.victims.victim.Victim._on_graph")
+    monkeypatch.delattr("graphattack_env.victims.victim.Victim.everywhere")
     assert ga.evaluate(make(), "exhaustive").cases == expected.cases
 
 

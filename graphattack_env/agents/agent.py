@@ -1,7 +1,7 @@
 """A trained agent, and its files."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import torch
 from graphattack_env.agents.encoder import Encoder
 from graphattack_env.agents.states import collate, unpad
 from graphattack_env.core.storage import atomic, read_versioned, write_versioned
+from graphattack_env.core.threat import Mismatch
 from graphattack_env.envs.episodes import Observation
 from graphattack_env.envs.problem import Problem, find_device
 
@@ -29,6 +30,7 @@ class Agent:
     settings: dict[str, Any]
     trained_on: dict[str, Any]
     training_queries: int = 0
+    history: list[dict[str, float]] = field(default_factory=list)  # a row for each validation
 
     @property
     def device(self) -> torch.device:
@@ -47,12 +49,12 @@ class Agent:
 
     def require_fit(self, problem: Problem) -> None:
         if self.trained_on["env"] != problem.kind.name:
-            raise ValueError(
+            raise Mismatch(
                 f"this agent was trained on {self.trained_on['env']}, whose targets or moves "
                 f"differ from those of {problem.kind.name}"
             )
         if self.trained_on["feedback"] != problem.feedback:
-            raise ValueError(
+            raise Mismatch(
                 f"this agent was trained with feedback={self.trained_on['feedback']!r}, and the "
                 f"environment has feedback={problem.feedback!r}"
             )

@@ -106,7 +106,7 @@ class RunFolder:
         axes.legend()
         axes.grid(alpha=0.3)
         with atomic(self.path / "learning-curve.png") as draft:
-            figure.savefig(draft, dpi=120)
+            figure.savefig(draft, format="png", dpi=120)
 
 
 def optimizer_tensors(optimizer: torch.optim.Optimizer) -> dict[str, Tensor]:

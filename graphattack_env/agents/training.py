@@ -13,6 +13,7 @@ import torch
 
 from graphattack_env.agents.agent import Agent
 from graphattack_env.agents.encoder import Encoder
+from graphattack_env.agents.learner import Settings
 from graphattack_env.agents.planning import proposals
 from graphattack_env.agents.registry import ALGORITHMS
 from graphattack_env.agents.run_folder import (
@@ -24,7 +25,8 @@ from graphattack_env.agents.run_folder import (
 from graphattack_env.core.graph import stack_flips
 from graphattack_env.core.naming import unknown
 from graphattack_env.core.progress import bar, console
-from graphattack_env.core.threat import is_count
+from graphattack_env.core.settings import require_counts
+from graphattack_env.core.threat import Mismatch
 from graphattack_env.envs.problem import Problem, find_device
 from graphattack_env.envs.single import problem_of
 
@@ -52,16 +54,45 @@ def train(
         device: Where the agent's network runs.
         settings: Fields of the algorithm's settings, such as `episodes`.
     """
-    if algorithm not in ALGORITHMS:
-        raise ValueError(unknown("algorithm", algorithm, ALGORITHMS))
-    if not is_count(seed):
-        raise ValueError(f"seed must be an int of at least 0, not {seed!r}")
-    run = _Run(problem_of(env), algorithm, int(seed), find_device(device), settings)
+    return train_on(problem_of(env), algorithm, seed, out, device, settings)
+
+
+def train_on(
+    problem: Problem,
+    algorithm: str,
+    seed: int,
+    out: str | Path | None,
+    device: str,
+    settings: dict[str, Any],
+) -> Agent:
+    require_counts(0, seed=seed)
+    run = _Run(problem, algorithm, int(seed), find_device(device), settings)
     with ExitStack() as stack:
         if out is not None:
             run.resume(stack.enter_context(RunFolder(out, run.identity)))
         run.finish()
     return run.best
+
+
+def settings_for(problem: Problem, algorithm: str, given: dict[str, Any]) -> Settings:
+    if algorithm not in ALGORITHMS:
+        raise ValueError(unknown("algorithm", algorithm, ALGORITHMS))
+    settings = ALGORITHMS[algorithm][1]
+    known = [field.name for field in fields(settings)]
+    for name in given.keys() - known:
+        raise TypeError(unknown(f"setting of {algorithm}", name, known))
+    if problem.runs and "episodes" not in given:
+        raise Mismatch(
+            "under poisoning each episode trains the victim again; say how many episodes"
+        )
+    if problem.threat.edits == "none":
+        raise Mismatch("agents flip edges, and no features; use gradient")
+    # Longer episodes come in smaller numbers, so that time and memory stay about level.
+    budgets = problem.threat.budgets[problem.dataset.cases("train")]
+    if not (moves := float(np.minimum(budgets, problem.frame.moves).mean())):
+        raise Mismatch("with a budget of 0 there is nothing to learn")
+    scaled = {name: math.ceil(getattr(settings, name) / moves) for name in ("episodes", "parallel")}
+    return replace(settings, **scaled | given)
 
 
 class _Run:
@@ -74,20 +105,8 @@ class _Run:
         given: dict[str, Any],
     ) -> None:
         self.problem, self.seed = problem, seed
-        learner, settings = ALGORITHMS[algorithm]
-        known = [field.name for field in fields(settings)]
-        for name in given.keys() - known:
-            raise TypeError(unknown(f"setting of {algorithm}", name, known))
-        # Longer episodes come in smaller numbers, so that time and memory stay about level.
-        budgets = problem.threat.budgets[problem.dataset.cases("train")]
-        moves = float(np.minimum(budgets, problem.frame.moves).mean())
-        if moves == 0:
-            raise ValueError("with a budget of 0 there is nothing to learn")
-        scaled = {
-            name: math.ceil(getattr(settings, name) / moves) for name in ("episodes", "parallel")
-        }
-        self.settings = replace(settings, **scaled | given)
-
+        self.settings = settings_for(problem, algorithm, given)
+        learner = ALGORITHMS[algorithm][0]
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(seed)
             network = Encoder(self.settings.width, self.settings.layers).to(device)
@@ -147,18 +166,19 @@ class _Run:
 
     def _validate(self, episodes: int, train_success: float, loss: float) -> None:
         """Score one attempt a case by changed predictions, which needs no label."""
-        dataset, oracle, progress = self.problem.dataset, self.problem.oracle(), self.progress
-        cases = dataset.cases("val" if len(dataset.val) else "train")
+        split = "val" if len(self.problem.dataset.val) else "train"
+        cases, oracle = self.problem.dataset.cases(split), self.problem.oracle_on(split)
+        progress, whole = self.progress, self.problem.threat.whole
         limit = max(50, min(VALIDATION_CASES, self.settings.episodes // VALIDATIONS // 4))
-        cases = np.random.default_rng(0).permutation(cases)[:limit]
+        cases = np.random.default_rng(0).permutation(cases)[: 1 if whole else limit]
         flips = stack_flips(
             [plan.ranked[0] for plan in proposals(self.agent, self.problem, cases, 1)]
         )
-        success = float(np.mean(oracle.labels(cases, flips) != oracle.clean_labels[cases]))
+        labels = oracle.group_labels(flips[0]) if whole else oracle.labels(cases, flips)
+        success = float(np.mean(labels != oracle.clean_labels[oracle.group if whole else cases]))
         progress.queries += len(cases)
-        if (
-            success >= progress.best or 2 * episodes <= self.settings.episodes
-        ):  # early luck is no merit
+        early = 2 * episodes <= self.settings.episodes  # when luck is no merit
+        if success >= progress.best or early:
             progress.best = success
             self.best.network.load_state_dict(self.agent.network.state_dict())
         row = {
@@ -173,7 +193,7 @@ class _Run:
             self.folder.log(progress.history)
 
     def _save(self) -> None:
-        self.best.training_queries = self.progress.queries
+        self.best.training_queries, self.best.history = self.progress.queries, self.progress.history
         if self.folder is None:
             return
         parts = {

@@ -7,21 +7,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphattack_env.attacks.job import Job, Knowledge
+from graphattack_env.attacks.job import Attack, Job, Knowledge
 from graphattack_env.attacks.search import first_success
 from graphattack_env.core.graph import as_flips, edit_set
-from graphattack_env.core.threat import Threat
+from graphattack_env.core.threat import Mismatch, Threat
+from graphattack_env.victims.victim import SLOW_SEARCH
 
 ASTRONOMICAL = 10**30
 BLOCK = 16_384
 
 
-class SearchTooLarge(ValueError):
+class SearchTooLarge(Mismatch):
     """The exhaustive search would not end in a reasonable time."""
 
 
 @dataclass(frozen=True)
-class Exhaustive:
+class Exhaustive(Attack):
     """`limit` is the most queries to take on. By default it follows the speed of the victim."""
 
     limit: float | None = None
@@ -30,13 +31,18 @@ class Exhaustive:
     knowledge = Knowledge.BLACK_BOX
     exact = True
 
+    def require(self, threat: Threat) -> None:
+        if threat.whole:
+            raise Mismatch("exhaustive cannot search the global task; use pgd or prbcd")
+
     def __call__(self, job: Job) -> Iterator[np.ndarray]:
         self._refuse_if_large(job)
         return (_attack(job, target) for target in job.targets)
 
     def _refuse_if_large(self, job: Job) -> None:
         threat, cap = job.threat, job.oracle.max_queries
-        limit = job.oracle.search_limit if self.limit is None else self.limit
+        usual = min(job.oracle.search_limit, SLOW_SEARCH if threat.columns else math.inf)
+        limit = usual if self.limit is None else self.limit
         total = listed = counted = 0
         for target in job.targets:
             moves = threat.count_moves(target, as_flips())

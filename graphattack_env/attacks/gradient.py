@@ -5,36 +5,55 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphattack_env.attacks.job import Job, Knowledge
+from graphattack_env.attacks.job import Attack, Job, Knowledge
+from graphattack_env.attacks.pgd import require_listable
 from graphattack_env.core.graph import as_flips
-from graphattack_env.victims.gradients import EdgeGradients
+from graphattack_env.core.threat import Threat
+
+MOST_PASSES = 500  # a larger global budget is spent several flips at a time
 
 
 @dataclass(frozen=True)
-class Gradient:
-    """The margin is a difference of logits, so its gradient does not fade on confident cases."""
-
+class Gradient(Attack):
     name = "gradient"
     knowledge = Knowledge.WHITE_BOX
 
+    def require(self, threat: Threat) -> None:
+        require_listable(self, threat)
+
     def __call__(self, job: Job) -> Iterator[np.ndarray]:
-        assert job.gradients is not None
-        return (_attack(job, job.gradients, target) for target in job.targets)
+        attack = _on_group if job.threat.whole else self._on_case
+        return (attack(job, target) for target in job.targets)
+
+    def choose(
+        self, job: Job, target: int, flips: np.ndarray, moves: np.ndarray, slopes: np.ndarray
+    ) -> np.ndarray:
+        """The next move, given the slope of each."""
+        return moves[job.rng(target).choice(np.flatnonzero(slopes == slopes.max()))]
+
+    def _on_case(self, job: Job, target: int) -> np.ndarray:
+        threat, flips = job.threat, as_flips()
+        for _ in range(threat.budgets[target]):
+            if not len(moves := threat.moves(target, flips)):
+                break
+            keys = threat.graph.keys(moves)
+            _, first, place = np.unique(keys, return_index=True, return_inverse=True)
+            relaxed = job.relax(target, np.vstack([flips, moves.reshape(-1, 2)[first]]))
+            if len(flips) and not job.transfer and relaxed.outcome(np.arange(len(flips)))[1]:
+                break
+            state = np.repeat([1.0, 0.0], [len(flips), len(first)])
+            slopes = relaxed.gradient(state)[len(flips) :][place].sum(axis=1)
+            flips = np.vstack([flips, self.choose(job, target, flips, moves, slopes)])
+        return flips
 
 
-def _attack(job: Job, gradients: EdgeGradients, target: int) -> np.ndarray:
-    label, flips, rng = job.oracle.clean_labels[target], as_flips(), job.rng(target)
-    nodes = job.threat.graph.num_nodes
-    for _ in range(job.threat.budgets[target]):
-        moves = job.threat.moves(target, flips)
-        if not len(moves):
-            break
-        keys = moves.min(axis=2).astype(np.int64) * nodes + moves.max(axis=2)
-        keys, place = np.unique(keys, return_inverse=True)
-        pairs = as_flips(np.column_stack(np.divmod(keys, nodes)))
-        gains = gradients.gains(target, label, flips, pairs)[place].sum(axis=1)
-        flips = np.vstack([flips, moves[rng.choice(np.flatnonzero(gains == gains.max()))]])
-        # A fooled surrogate says little about the victim, so a transfer spends the whole budget.
-        if not job.transfer and gradients.label(target, flips) != label:
-            break
-    return flips
+def _on_group(job: Job, target: int) -> np.ndarray:
+    pairs = job.threat.moves(target, as_flips())[:, 0]
+    relaxed, state = job.relax(target, pairs), np.zeros(len(pairs), np.float32)
+    budget, chosen = min(int(job.threat.budgets[target]), len(pairs)), np.zeros(0, np.int64)
+    while left := budget - len(chosen):
+        slopes, count = relaxed.gradient(state), min(left, -(-budget // MOST_PASSES))
+        slopes[chosen] = -np.inf
+        best = [slopes.argmax()] if count == 1 else np.argpartition(slopes, -count)[-count:]
+        chosen, state[best] = np.append(chosen, best), 1
+    return pairs[chosen]

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphattack_env.attacks.job import Job, Knowledge
+from graphattack_env.attacks.job import Attack, Job, Knowledge
 from graphattack_env.core.graph import as_flips
 
 
 @dataclass(frozen=True)
-class NoAttack:
+class NoAttack(Attack):
     name = "none"
     knowledge = Knowledge.NONE
 

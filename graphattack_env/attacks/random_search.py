@@ -5,39 +5,33 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphattack_env.attacks.job import Job, Knowledge
+from graphattack_env.attacks.job import Attack, Job, Knowledge
 from graphattack_env.attacks.random import random_flips
-from graphattack_env.attacks.search import first_success
-from graphattack_env.core.graph import as_flips, edit_set
-
-DEFAULT_QUERIES = 100
-REPEATS = 20  # give up once draws have outnumbered distinct ones this many times over
+from graphattack_env.attacks.search import Trials
+from graphattack_env.core.graph import as_flips
 
 
 @dataclass(frozen=True)
-class RandomSearch:
-    """Spends `max_queries` on a case, or 100 if there is no such cap."""
-
+class RandomSearch(Attack):
     name = "random-search"
     knowledge = Knowledge.BLACK_BOX
 
     def __call__(self, job: Job) -> Iterator[np.ndarray]:
         for target in job.targets:
-            found = first_success(job.oracle, target, _draws(job, target))
-            yield as_flips() if found is None else found
+            trials = Trials(job.oracle, target)
+            draws = _draws(job, target, trials.left)
+            while trials.open and (flips := next(draws, None)) is not None:
+                trials.damage(flips)
+            yield trials.best
 
 
-def _draws(job: Job, target: int) -> Iterator[np.ndarray]:
+def _draws(job: Job, target: int, wanted: int) -> Iterator[np.ndarray]:
     threat, rng = job.threat, job.rng(target)
-    wanted = DEFAULT_QUERIES if job.oracle.max_queries is None else job.oracle.max_queries
-    if threat.budgets[target] == 1:
+    if threat.budgets[target] != 1:
+        while True:
+            yield random_flips(threat, target, rng)
+    elif threat.rewire:
         moves = threat.moves(target, as_flips())
-        yield from moves[rng.choice(len(moves), min(wanted, len(moves)), replace=False), None]
-        return
-    seen: set[frozenset[frozenset[int]]] = {frozenset()}
-    drawn = 0
-    while len(seen) <= wanted and (drawn := drawn + 1) <= REPEATS * len(seen):
-        flips = random_flips(threat, target, rng)
-        if (key := edit_set(flips)) not in seen:
-            seen.add(key)
-            yield flips[None]
+        yield from moves[rng.choice(len(moves), min(wanted, len(moves)), replace=False)]
+    else:
+        yield from threat.draw(target, wanted, rng)[:, None]

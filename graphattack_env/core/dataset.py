@@ -1,6 +1,6 @@
 """A graph with its features, labels and split."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -41,6 +41,39 @@ class Dataset:
         if not len(cases):
             raise ValueError(f"the {split} split of {self.name} is empty")
         return cases
+
+    def scored(self, split: str) -> np.ndarray:
+        """The cases of a split that have a label."""
+        cases = self.cases(split)
+        return cases[self.y[cases] >= 0]
+
+    def edited_x(self, flips: np.ndarray, nodes: np.ndarray | None = None) -> np.ndarray:
+        """A copy of the features of some ascending nodes, or of all, after the flips."""
+        x = self.x.copy() if nodes is None else self.x[nodes]
+        for v, column in self.graph.featural(flips):
+            row = v if nodes is None else nodes == v
+            x[row, column] = x[row, column] == 0
+        return x
+
+    def edited(self, flips: np.ndarray) -> "Dataset":
+        """The data set of one graph with the flips applied for good."""
+        graph = self.graph.with_pairs(self.graph.edge_index(0, flips).T)
+        x = self.edited_x(flips) if len(self.graph.featural(flips)) else self.x
+        return replace(self, graph=graph, x=x, given_edges=None, given_weights=None)
+
+    def among(self, nodes: np.ndarray) -> "Dataset":
+        """The subgraph on some ascending nodes of one graph, numbered from 0."""
+        number = np.full(self.graph.num_nodes, -1)
+        number[nodes] = np.arange(len(nodes))
+        edges = number[self.graph.rows(nodes)]
+        graph = Graph.from_pairs(len(nodes), *edges[:, edges[1] >= 0])
+        train, val, test = (part[part >= 0] for part in (number[getattr(self, s)] for s in SPLITS))
+        x, y = self.x[nodes], self.y[nodes]
+        return Dataset(self.name, graph, x, y, self.classes, train, val, test)
+
+    @cached_property
+    def binary(self) -> bool:
+        return bool(((self.x == 0) | (self.x == 1)).all())
 
     def class_name(self, index: int | np.integer) -> object:
         """The user's name for a class. A model may have more outputs than the labels use."""

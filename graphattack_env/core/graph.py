@@ -1,17 +1,18 @@
 """The immutable, undirected, simple graph that every other part shares."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from graphattack_env.core.storage import content_hash
-from graphattack_env.core.walks import Adjacency
+from graphattack_env.core.walks import Adjacency, find_edges
 
 Edit = tuple[str, Any, Any]
-"""`("add" | "remove", u, v)` in the user's own node ids."""
+"""`("add" | "remove", u, v)` or `("feature", node, column)`, in the user's own node ids."""
 
 
 def as_flips(pairs: Any = ()) -> np.ndarray:
@@ -41,7 +42,7 @@ class Graph:
     """One graph whose nodes are the cases, or many side by side that are one case each.
 
     Nodes are numbered 0 to n - 1 throughout. An edit is never applied to these arrays: it travels
-    beside them as a row of `flips` (see `walks`).
+    beside them as a row of `flips` (see `walks`). The row (v, n + c) flips feature c of node v.
     """
 
     adjacency: Adjacency
@@ -95,11 +96,44 @@ class Graph:
         parts = self.adjacency.parts
         return range(parts[target], parts[target + 1]) if len(parts) else range(self.num_nodes)
 
+    def centres(self, target: int) -> np.ndarray:
+        """The nodes from which a case's radius is measured. A graph has none."""
+        return np.array([target] if self.task == "node" else [], np.int64)
+
     def neighbours(self, v: int) -> np.ndarray:
         return self.adjacency.indices[self.adjacency.indptr[v] : self.adjacency.indptr[v + 1]]
 
     def has_edge(self, u: int, v: int) -> bool:
         return v in self.neighbours(u)
+
+    def has_edges(self, pairs: np.ndarray) -> np.ndarray:
+        found = np.empty(len(pairs), bool)
+        find_edges(self.adjacency, np.ascontiguousarray(pairs, np.int32), found)
+        return found
+
+    def structural(self, flips: np.ndarray) -> np.ndarray:
+        """The flips that are of edges."""
+        return flips[flips[:, 1] < self.num_nodes]
+
+    def featural(self, flips: np.ndarray) -> np.ndarray:
+        """The other flips, as rows of a node and a column."""
+        return flips[flips[:, 1] >= self.num_nodes] - (0, self.num_nodes)
+
+    def pairs(self) -> np.ndarray:
+        """Each clean edge once, shape (edges, 2)."""
+        entries = self.rows(np.arange(self.num_nodes))
+        return as_flips(entries[:, entries[0] < entries[1]].T)
+
+    def keys(self, pairs: np.ndarray) -> np.ndarray:
+        """One number for each pair, whichever way round it is written."""
+        u, v = pairs[..., 0], pairs[..., 1]
+        return np.maximum(u, v).astype(np.int64) * self.num_nodes + np.minimum(u, v)
+
+    def with_pairs(self, pairs: np.ndarray) -> "Graph":
+        """The same nodes and cases with other edges."""
+        edges = Graph.from_pairs(self.num_nodes, pairs[:, 0], pairs[:, 1]).adjacency
+        adjacency = self.adjacency._replace(indptr=edges.indptr, indices=edges.indices)
+        return replace(self, adjacency=adjacency)
 
     def rows(self, nodes: np.ndarray) -> np.ndarray:
         """Every clean edge that leaves one of `nodes`, shape (2, entries)."""
@@ -110,9 +144,9 @@ class Graph:
 
     def edited(self, entries: np.ndarray, flips: np.ndarray) -> np.ndarray:
         """Apply flips to clean entries, shape (2, entries). A flip changes both directions."""
-        if not len(flips):
+        if not len(flips := self.structural(flips)):
             return entries
-        present = np.array([self.has_edge(u, v) for u, v in flips])
+        present = self.has_edges(flips)
         gone, new = (np.hstack([f.T, f.T[::-1]]) for f in (flips[present], flips[~present]))
         code = np.array([self.num_nodes, 1])
         keep = ~np.isin(entries[0] * code[0] + entries[1], code @ gone)
@@ -145,6 +179,11 @@ class Graph:
         """The inverse of `edits`."""
         pairs = []
         for kind, a, b in edits:
+            if kind == "feature":
+                if not isinstance(b, Integral) or not 0 <= int(b) < 2**30:
+                    raise ValueError(f"{b!r} is not the number of a feature column")
+                pairs.append((self._number(target, a), self.num_nodes + int(b)))
+                continue
             pairs.append((self._number(target, a), self._number(target, b)))
             if kind != ("remove" if self.has_edge(*pairs[-1]) else "add"):
                 raise ValueError(f"cannot {kind} the edge ({a!r}, {b!r}) in this graph")
@@ -167,11 +206,10 @@ class Graph:
 
     def edits(self, target: int, flips: np.ndarray) -> list[Edit]:
         """Flips as the user reads them."""
-        return [
-            (
-                "remove" if self.has_edge(u, v) else "add",
-                self.node_id(target, u),
-                self.node_id(target, v),
-            )
-            for u, v in flips
-        ]
+        return [self._edit(target, u, v) for u, v in flips.tolist()]
+
+    def _edit(self, target: int, u: int, v: int) -> Edit:
+        if v >= self.num_nodes:
+            return "feature", self.node_id(target, u), v - self.num_nodes
+        kind = "remove" if self.has_edge(u, v) else "add"
+        return kind, self.node_id(target, u), self.node_id(target, v)

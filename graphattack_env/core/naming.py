@@ -35,6 +35,13 @@ def options_of(text: str) -> dict[str, Any]:
     return {key.strip(): literal(value) for key, _, value in pairs}
 
 
+def take_option(text: str, key: str, default: Any = None) -> tuple[str, Any]:
+    """The text without one option, and that option's value."""
+    name, _, options = text.partition(":")
+    rest = ",".join(o for o in options.split(",") if o.partition("=")[0].strip() != key)
+    return f"{name}:{rest}" if rest else name, options_of(text).get(key, default)
+
+
 def build(kind: str, text: str, makers: Mapping[str, Callable[..., T]]) -> T:
     """Call the maker that text such as `"s2v"` or `"s2v:layers=3,width=32"` names."""
     name = base_name(text)

@@ -4,8 +4,11 @@ from typing import Protocol
 
 import numpy as np
 
+from graphattack_env.core.graph import unpad
 from graphattack_env.core.jit import kernel
 from graphattack_env.core.threat import Threat
+
+GROUP = 0  # the number of the global task's one case
 
 
 class Scorer(Protocol):
@@ -19,6 +22,9 @@ class Scorer(Protocol):
 
     def scores(self, targets: np.ndarray, batch: np.ndarray) -> np.ndarray:
         """Logits of each target under its row of flips, shape (queries, classes)."""
+
+    def everywhere(self, flips: np.ndarray) -> np.ndarray:
+        """Logits of every node under one list of flips."""
 
 
 class OutOfQueries(RuntimeError):
@@ -35,7 +41,10 @@ def _charge(queries: np.ndarray, targets: np.ndarray, amount: int) -> int:
 
 
 class Oracle:
-    """Checks edits, counts queries and answers them. One query is one edited graph evaluated."""
+    """Checks edits, counts queries and answers them. One query is one edited graph evaluated.
+
+    In the global task, `group` holds the nodes that are attacked together.
+    """
 
     def __init__(
         self,
@@ -43,8 +52,9 @@ class Oracle:
         victim: Scorer,
         feedback: str = "label",
         max_queries: int | None = None,
+        group: np.ndarray | None = None,
     ) -> None:
-        self.threat = threat
+        self.threat, self.group = threat, group
         self.feedback = feedback
         self.max_queries = max_queries
         self.search_limit = victim.search_limit
@@ -65,6 +75,28 @@ class Oracle:
         self._require_scores()
         return self._ask(targets, batch)
 
+    def group_labels(self, flips: np.ndarray) -> np.ndarray:
+        """The victim's label for each node of the group, which is one query."""
+        return self._of_group(flips).argmax(axis=1)
+
+    def damage(self, target: int, batch: np.ndarray) -> np.ndarray:
+        """How much each row of flips harms a case. It is infinite once the label has changed.
+
+        Short of that it is minus the margin where scores are shown, and otherwise 0. For a group it
+        is the share of changed labels, with margins to break ties.
+        """
+        targets, scored = np.full(len(batch), target), self.feedback == "scores"
+        if self.group is None:
+            logits, label = self._ask(targets, batch), self.clean_labels[targets]
+            short = -_margins(logits, label) if scored else 0.0
+            return np.where(logits.argmax(axis=1) != label, np.inf, short)
+        labels, damages = self.clean_labels[self.group], []
+        for logits in map(self._of_group, batch):
+            changed = np.count_nonzero(logits.argmax(axis=1) != labels)
+            lean = -np.tanh(_margins(logits, labels)).mean() / 4 if scored else 0.0
+            damages.append((changed + lean) / len(labels))
+        return np.array(damages)
+
     def clean_scores(self) -> np.ndarray:
         self._require_scores()
         return self._victim.clean.copy()
@@ -74,6 +106,13 @@ class Oracle:
             raise PermissionError("the victim's scores are hidden unless feedback='scores'")
 
     def _ask(self, targets: np.ndarray, batch: np.ndarray) -> np.ndarray:
+        return self._victim.scores(*self._admit(targets, batch))
+
+    def _of_group(self, flips: np.ndarray) -> np.ndarray:
+        flips = self._admit(np.array([GROUP]), flips[None])[1][0]
+        return self._victim.everywhere(unpad(flips))[self.group]
+
+    def _admit(self, targets: np.ndarray, batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         targets = np.ascontiguousarray(targets, np.int64)
         batch = np.ascontiguousarray(batch, np.int32)
         self.threat.check(targets, batch)
@@ -81,4 +120,9 @@ class Oracle:
         if self.max_queries is not None and most > self.max_queries:
             _charge(self.queries, targets, -1)
             raise OutOfQueries(f"the attack asked for more than {self.max_queries} queries a case")
-        return self._victim.scores(targets, batch)
+        return targets, batch
+
+
+def _margins(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    own = np.arange(logits.shape[1]) == labels[:, None]
+    return logits[own] - np.where(own, -np.inf, logits).max(axis=1)

@@ -12,7 +12,8 @@ console = Console(stderr=True, markup=False, highlight=False)
 
 def bar() -> Progress:
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    hidden = console.quiet or not console.is_terminal
+    return Progress(*columns, console=console, transient=True, disable=hidden)
 
 
 def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:

@@ -33,6 +33,7 @@ class Rules(NamedTuple):
     hops: int  # or ANYWHERE
     radius: int  # or ANYWHERE
     keep_components: bool
+    columns: int  # how many features of a node may be flipped
 
 
 LEGAL, OVER_BUDGET, NO_PAIR, REPEATED, WRONG_KIND, TOO_LONG, TOO_FAR, NO_REWIRING, SPLITS = range(9)
@@ -53,10 +54,16 @@ def _flip_fault(rules: Rules, target: int, flips: np.ndarray, i: int, spare: Nod
     graph, clean = rules.graph, flips[:0]
     low, high = node_range(graph, target)
     u, v = pair(flips, i)
-    if u == v or not (low <= u < high and low <= v < high):
+    column = v - (len(graph.indptr) - 1)
+    if u == v or not (low <= u < high and (low <= v < high or column >= 0)):
         return NO_PAIR
     if is_flipped(flips[:i], u, v):
         return REPEATED
+    if column >= rules.columns:
+        return WRONG_KIND
+    if column >= 0:
+        near = rules.radius == ANYWHERE or within(graph, clean, target, u, rules.radius, spare)
+        return LEGAL if near else TOO_FAR
     removal = has_edge(graph, u, v)
     if not (rules.remove if removal else rules.add):
         return WRONG_KIND

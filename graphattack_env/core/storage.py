@@ -24,7 +24,7 @@ def atomic(path: str | Path) -> Iterator[Path]:
     """Yield a draft path that replaces `path` only once the block has written it whole."""
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}.{path.name}")
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}.part")
     try:
         yield draft
         with draft.open("rb+") as file:
@@ -32,6 +32,11 @@ def atomic(path: str | Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_text(path: str | Path, text: str) -> None:
+    with atomic(path) as draft:
+        draft.write_text(text, encoding="utf-8")
 
 
 def content_hash(*parts: object) -> str:
@@ -49,8 +54,7 @@ def content_hash(*parts: object) -> str:
 
 def write_versioned(path: str | Path, kind: str, version: int, content: dict[str, Any]) -> None:
     text = json.dumps({"format": kind, "format_version": version, **content}, indent=1)
-    with atomic(path) as draft:
-        draft.write_text(text + "\n", encoding="utf-8")
+    write_text(path, text + "\n")
 
 
 def read_versioned(path: str | Path, kind: str, version: int) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphattack_env.core.jit import helper, inline, intp
+from graphattack_env.core.jit import helper, inline, intp, kernel
 from graphattack_env.core.nodeset import NodeSet, add, clear, member, position, size
 
 
@@ -48,6 +48,12 @@ def has_edge(graph: Adjacency, u: int, v: int) -> bool:
         else:
             high = middle
     return low < end and graph.indices[low] == v
+
+
+@kernel
+def find_edges(graph: Adjacency, pairs: np.ndarray, found: np.ndarray) -> None:
+    for i in range(len(pairs)):
+        found[i] = has_edge(graph, pairs[i, 0], pairs[i, 1])
 
 
 @inline

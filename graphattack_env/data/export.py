@@ -27,7 +27,7 @@ def to_pyg(dataset: Dataset) -> Data | list[Data]:
 def case_to_pyg(dataset: Dataset, target: int, flips: np.ndarray) -> Data:
     graph, nodes = dataset.graph, dataset.graph.nodes_of(target)
     data = Data(
-        x=torch.tensor(dataset.x[nodes.start : nodes.stop]),
+        x=torch.tensor(dataset.edited_x(flips, np.array(nodes))),
         edge_index=torch.tensor(graph.edge_index(target, flips)),
     )
     if dataset.classes:
@@ -41,8 +41,9 @@ def case_to_pyg(dataset: Dataset, target: int, flips: np.ndarray) -> Data:
 
 def case_to_networkx(dataset: Dataset, target: int, flips: np.ndarray) -> nx.Graph:
     graph, result = dataset.graph, nx.Graph()
-    for v, name in zip(graph.nodes_of(target), _ids(graph, target), strict=True):
-        result.add_node(name, x=dataset.x[v].copy())
+    nodes = np.array(graph.nodes_of(target))
+    for v, name, x in zip(nodes, _ids(graph, target), dataset.edited_x(flips, nodes), strict=True):
+        result.add_node(name, x=x)
         if graph.task == "node" and dataset.y[v] >= 0:
             result.nodes[name]["y"] = dataset.class_name(dataset.y[v])
     if graph.task == "graph":

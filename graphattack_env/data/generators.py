@@ -5,15 +5,9 @@ from collections.abc import Callable
 import networkx as nx
 import numpy as np
 
-from graphattack_env.core.threat import is_count
+from graphattack_env.core.settings import require_counts
 from graphattack_env.data.assemble import Supplied, check_size, components_of
 from graphattack_env.data.splits import Split, stratified_split
-
-
-def _require(least: int, **counts: object) -> None:
-    for name, value in counts.items():
-        if not is_count(value) or value < least:  # type: ignore[operator]
-            raise ValueError(f"{name} must be an int of at least {least}, not {value!r}")
 
 
 def sbm(
@@ -27,9 +21,9 @@ def sbm(
     seed: int = 0,
 ) -> Supplied:
     """Communities with noisy features. With `hubs`, degrees follow a power law of exponent 3."""
-    _require(2, classes=classes)
-    _require(1, degree=degree, features=features)
-    _require(10 * max(classes, degree), nodes=nodes)
+    require_counts(2, classes=classes)
+    require_counts(1, degree=degree, features=features)
+    require_counts(10 * max(classes, degree), nodes=nodes)
     count = nodes * degree // 2
     check_size(nodes, count, features)
     rng = np.random.default_rng(seed)
@@ -70,9 +64,9 @@ def components(
 
     Each component is drawn as G(n, p), and its fragments are then chained by random edges.
     """
-    _require(3, min_nodes=min_nodes)
-    _require(min_nodes, max_nodes=max_nodes)
-    _require(10, graphs=graphs)
+    require_counts(3, min_nodes=min_nodes)
+    require_counts(min_nodes, max_nodes=max_nodes)
+    require_counts(10, graphs=graphs)
     p = (0.15 if max_nodes <= 20 else 0.05 if max_nodes <= 50 else 0.02) if p is None else p
     check_size(graphs * max_nodes, int(graphs * max_nodes**2 * p / 2))
     rng = np.random.default_rng(seed)
@@ -108,8 +102,8 @@ def components(
 
 def families(split_seed: int, nodes: int = 20, graphs: int = 1500, seed: int = 0) -> Supplied:
     """Graphs from three random models, all with the same numbers of nodes and of edges."""
-    _require(8, nodes=nodes)
-    _require(10, graphs=graphs)
+    require_counts(8, nodes=nodes)
+    require_counts(10, graphs=graphs)
     count = 2 * (nodes - 2)  # what preferential attachment with two edges a node gives
     check_size(graphs * nodes, graphs * count)
     rng = np.random.default_rng(seed)

@@ -26,7 +26,14 @@ PALETTE = [*colormaps["Set2"](range(8)), *colormaps["Set3"](range(12))]
 def draw_case(problem: Problem, target: int, flips: np.ndarray) -> Figure:
     dataset, graph = problem.dataset, problem.dataset.graph
     of_nodes = graph.task == "node"
-    nodes = _neighbourhood(graph, target, flips)
+    title = _title(problem, target, flips)
+    if problem.threat.whole and len(flips):  # show the node with the most edits, and those edits
+        target = int(np.bincount(flips[flips < graph.num_nodes]).argmax())
+    flipped = np.bincount(graph.featural(flips)[:, 0], minlength=graph.num_nodes)
+    flips = graph.structural(flips)
+    own = flips[(flips == target).any(axis=1)] if problem.threat.whole else flips
+    nodes = _neighbourhood(graph, target, [*own.ravel().tolist(), *flipped.nonzero()[0].tolist()])
+    flips = flips[np.isin(flips, nodes).all(axis=1)]
     picture = nx.Graph()
     picture.add_nodes_from(nodes)
     edges = graph.rows(np.array(nodes))
@@ -48,10 +55,10 @@ def draw_case(problem: Problem, target: int, flips: np.ndarray) -> Figure:
         starred = of_nodes and v == target
         look = {"marker": "*", "markersize": 28} if starred else {"marker": "o", "markersize": 13}
         axes.plot(*places[v], color=_colour(label), markeredgecolor="0.25", zorder=3, **look)  # type: ignore[arg-type]
-        if starred or v in edited:
-            text = axes.annotate(
-                _short(graph.node_id(target, v)), places[v], (11, 9), "data", "offset points"
-            )
+        if starred or v in edited or flipped[v]:
+            name = _short(graph.node_id(target, v))
+            name += f" (features flipped: {flipped[v]})" if flipped[v] else ""
+            text = axes.annotate(name, places[v], (11, 9), "data", "offset points")
             text.set(
                 parse_math=False,
                 zorder=4,
@@ -67,7 +74,8 @@ def draw_case(problem: Problem, target: int, flips: np.ndarray) -> Figure:
     legend = figure.legend(keys.values(), keys, loc="outside right center", frameon=False)
     for entry in legend.get_texts():
         entry.set_parse_math(False)
-    axes.set_title(_title(problem, target, flips, len(nodes)), parse_math=False)
+    title += f" (nearest {len(nodes)} nodes)" if len(nodes) >= MAX_NODES else ""
+    axes.set_title(title, parse_math=False)
     return figure
 
 
@@ -79,16 +87,16 @@ def to_rgb(figure: Figure) -> np.ndarray:
 
 def save_figure(figure: Figure, path: str | Path) -> None:
     with atomic(path) as draft:
-        figure.savefig(draft, format=draft.suffix[1:] if Path(path).suffix else "png")
+        figure.savefig(draft, format=Path(path).suffix[1:] or "png")
 
 
-def _neighbourhood(graph: Graph, target: int, flips: np.ndarray) -> list[int]:
+def _neighbourhood(graph: Graph, target: int, ends: list[int]) -> list[int]:
     """The target and the ends of the edits, then the nodes nearest to them."""
     everything = graph.nodes_of(target)
     if graph.task == "graph" and len(everything) <= MAX_NODES:
         return list(everything)
-    centre = [int(target)] if graph.task == "node" else [] if len(flips) else [everything.start]
-    shown = dict.fromkeys([*centre, *flips.ravel().tolist()])
+    centre = [int(target)] if graph.task == "node" else [] if ends else [everything.start]
+    shown = dict.fromkeys([*centre, *ends[: 2 * MAX_NODES]])
     for _ in range(2 if graph.task == "node" else MAX_NODES):
         rows = [graph.neighbours(v)[:MAX_NODES].tolist() for v in shown]
         # In turns, so that one hub does not fill the picture.
@@ -98,14 +106,16 @@ def _neighbourhood(graph: Graph, target: int, flips: np.ndarray) -> list[int]:
     return list(shown)
 
 
-def _title(problem: Problem, target: int, flips: np.ndarray, shown: int) -> str:
-    dataset, graph, victim = problem.dataset, problem.dataset.graph, problem.victim
+def _title(problem: Problem, target: int, flips: np.ndarray) -> str:
+    dataset, graph, victim = problem.dataset, problem.dataset.graph, problem.scorer
+    if problem.threat.whole:
+        return f"{len(flips):,} edits: around the node with the most"
     title = f"{graph.task.title()} {_short(graph.case_id(target))}: "
     title += f"predicted {_short(dataset.class_name(victim.clean[target].argmax()))}"
     if len(flips):
         after = _short(dataset.class_name(victim.plain(target, flips).argmax()))
         title += f" before, {after} after {len(flips)} edit{'s' * (len(flips) > 1)}"
-    return title + (f" (nearest {shown} nodes)" if shown >= MAX_NODES else "")
+    return title
 
 
 def _colour(label: int) -> str:

@@ -19,16 +19,17 @@ from graphattack_env.envs.transitions import (
     moves_in_window,
     start,
 )
+from graphattack_env.envs.window import CLOSENESS
 
 Observation = dict[str, np.ndarray]
 GRAIN = 16  # episodes that are worth another thread
 
 
 class Episodes:
-    def __init__(self, problem: Problem, count: int, oracle: Oracle | None = None) -> None:
+    def __init__(self, problem: Problem, count: int, oracle: Oracle) -> None:
         self.threat, self.frame, self.table = problem.threat, problem.frame, problem.table
         self.graph, self.rules = self.threat.graph, self.threat.rules
-        self.oracle = oracle or problem.oracle()
+        self.oracle = oracle
         self.columns = COLUMNS[self.graph.task]
         self.picks = self.threat.flips_per_move + 1
         slots, flips = self.frame.nodes, self.frame.moves * self.threat.flips_per_move
@@ -82,20 +83,11 @@ class Episodes:
         copy_rows(threads_for(len(used), GRAIN), len(used), views["nodes"], used, copies["nodes"])
         return copies
 
-    def start(self, episodes: np.ndarray, targets: np.ndarray) -> None:
+    def start(self, episodes: np.ndarray, targets: np.ndarray, keep_window: bool = False) -> None:
         threads = threads_for(len(episodes), GRAIN)
+        setting = (self.rules, self.frame, self.table, self.boards)
         sets = workspace(len(self.table), threads)
-        start(
-            threads,
-            len(episodes),
-            self.rules,
-            self.frame,
-            self.table,
-            self.boards,
-            sets,
-            episodes,
-            targets,
-        )
+        start(threads, len(episodes), *setting, sets, episodes, targets, keep_window)
         self.fooled[episodes], self.queries[episodes] = False, 0
         if self.scores is not None:
             self.scores[episodes] = self._clean_scores[targets]
@@ -107,6 +99,8 @@ class Episodes:
             threads, len(actions), self.rules, boards, workspace(len(self.table), threads), actions
         )
         (due,) = boards.due.nonzero()
+        if self.threat.whole:
+            return self._reward_groups(due)
         if self.oracle.max_queries is not None:
             due = due[self.oracle.remaining(boards.targets[due]) > 0]
         if not len(due):
@@ -122,6 +116,32 @@ class Episodes:
         if len(won):
             boards.rewards[won], boards.done[won], self.fooled[won] = 1, True, True
             self.ever_fooled[boards.targets[won]] = True
+
+    def _reward_groups(self, due: np.ndarray) -> None:
+        oracle, rewards = self.oracle, self.boards.rewards
+        rewards[:] = 0
+        for e in due.tolist() if oracle.group is not None else ():
+            changed = oracle.group_labels(self.flips(e)) != oracle.clean_labels[oracle.group]
+            rewards[e], self.fooled[e], self.queries[e] = changed.mean(), changed.any(), 1
+
+    def reveal(self, episode: int, nodes: np.ndarray) -> None:
+        """Start a fresh episode again, with some nodes in place of the farthest of its window."""
+        boards, target = self.boards, self.boards.targets[episode]
+        shown = boards.window[episode, : boards.sizes[episode, 0]]
+        wanted = np.union1d(nodes, shown[:1])
+        if len(wanted) > self.frame.nodes:
+            raise ValueError(f"these edits touch {len(wanted):,} nodes; pass a window that large")
+        others = shown[~np.isin(shown, wanted)][: self.frame.nodes - len(wanted)]
+        window = np.append(shown[np.isin(shown, [*wanted, *others])], np.setdiff1d(wanted, shown))
+        near = np.isin(window, self.threat.near(target))
+        window = window[np.argsort(~near, kind="stable")]
+        closeness = np.zeros(self.graph.num_nodes, np.float32)
+        closeness[shown] = boards.nodes[episode, : len(shown), CLOSENESS]
+        boards.window[episode, : len(window)], boards.sizes[episode, 0] = window, len(window)
+        boards.status["near"][episode] = near.sum()
+        self.start(np.array([episode]), np.array([target]), keep_window=True)
+        if self.graph.task != "graph":
+            boards.nodes[episode, : len(window), CLOSENESS] = closeness[window]
 
     def branch(self, parents: np.ndarray) -> None:
         """Make each episode a copy of its parent, as a search over picks needs."""
@@ -139,6 +159,6 @@ class Episodes:
     def hides_moves(self, episode: int) -> bool:
         """Whether the window of a fresh episode leaves out a legal first move."""
         if self.boards.sizes[episode, 0] < self.frame.nodes:
-            return False
+            return self.threat.columns > 0  # an agent picks nodes, and never a feature
         shown = moves_in_window(self.rules, self.boards, workspace(len(self.table))[0], episode)
         return shown < self.threat.count_moves(self.boards.targets[episode], as_flips())

@@ -9,29 +9,22 @@ import torch
 
 from graphattack_env.core.dataset import Dataset
 from graphattack_env.core.naming import unknown
-from graphattack_env.core.oracle import Oracle
+from graphattack_env.core.oracle import GROUP, Oracle
 from graphattack_env.core.progress import console
 from graphattack_env.core.rules import ANYWHERE
-from graphattack_env.core.threat import Budget, Threat, is_count
+from graphattack_env.core.threat import Budget, Mismatch, Threat, is_count
 from graphattack_env.data.load import load_dataset
+from graphattack_env.defenses.poisoning import Poisoning
+from graphattack_env.defenses.recipe import Recipe
 from graphattack_env.envs.columns import node_table
+from graphattack_env.envs.registration import KINDS, Kind
 from graphattack_env.envs.window import Frame
-from graphattack_env.victims.binding import bind
 from graphattack_env.victims.victim import Victim
 
-NODE_WINDOW, GRAPH_WINDOW, MAX_WINDOW = 256, 512, 32_000
+DEFAULT = "default"
+MAX_WINDOW = 32_000
+POISONED_RUNS = 5
 EDGES_PER_NODE = 4
-
-
-@dataclass(frozen=True)
-class Kind:
-    """What sets one environment id apart."""
-
-    name: str
-    task: str
-    rewire: bool
-    dataset: str
-    victim: str = "gcn"
 
 
 @dataclass(frozen=True)
@@ -40,11 +33,14 @@ class Keywords:
 
     dataset: Any = None
     victim: Any = None
-    budget: Budget = 1
+    budget: Budget = DEFAULT
     edits: str = "both"
-    hops: Any = "default"
-    radius: Any = "default"
+    hops: Any = DEFAULT
+    radius: Any = DEFAULT
+    feature_flips: bool = False
     feedback: str = "label"
+    defense: Any = None
+    poisoned: bool | int = False
     victim_seed: int = 0
     window: int | None = None
     device: str = "cpu"
@@ -60,6 +56,10 @@ class Keywords:
     def __post_init__(self) -> None:
         if self.feedback not in ("label", "scores"):
             raise ValueError(f"feedback must be 'label' or 'scores', not {self.feedback!r}")
+        if not isinstance(self.feature_flips, bool):
+            raise ValueError(f"feature_flips must be True or False, not {self.feature_flips!r}")
+        if not (isinstance(self.poisoned, bool) or is_count(self.poisoned)):
+            raise ValueError(f"poisoned must be True or a number of seeds, not {self.poisoned!r}")
         if not is_count(self.victim_seed):
             raise ValueError(f"victim_seed must be an int of at least 0, not {self.victim_seed!r}")
         if self.window is not None and not (
@@ -83,48 +83,90 @@ def find_device(name: str) -> torch.device:
 class Problem:
     kind: Kind
     dataset: Dataset
-    victim: Victim
+    recipe: Recipe
     threat: Threat
     feedback: str
     victim_seed: int
     window: int | None
+    runs: int  # the fresh seeds over which poisoning is scored, or 0 for evasion
+
+    @classmethod
+    def outline(cls, kind: Kind, keywords: Keywords) -> "Problem":
+        """Load and check all that needs no training."""
+        device, seed = find_device(keywords.device), int(keywords.victim_seed)
+        source = kind.dataset if keywords.dataset is None else keywords.dataset
+        dataset = load_dataset(source, seed=seed)
+        if (task := dataset.graph.task) != kind.task:
+            others = [other for other in KINDS.values() if other.task == task]
+            other = min(others, key=lambda other: other.rewire != kind.rewire).name
+            raise Mismatch(
+                f"{kind.name} attacks {kind.task} labels, but {dataset.name} has {task} labels. "
+                f"Use {other}"
+            )
+        if keywords.feature_flips and not dataset.binary:
+            raise Mismatch(f"feature flips need features of 0 and 1, and {dataset.name} has others")
+        hops = None if dataset.keep_components else kind.hops
+        threat = Threat(
+            dataset.graph,
+            kind.budget if keywords.budget == DEFAULT else keywords.budget,
+            kind.rewire,
+            keywords.edits,
+            hops if keywords.hops == DEFAULT else keywords.hops,
+            kind.radius if keywords.radius == DEFAULT else keywords.radius,
+            dataset.keep_components,
+            dataset.x.shape[1] * keywords.feature_flips,
+            kind.whole,
+        )
+        victim = kind.victim if keywords.victim is None else keywords.victim
+        runs = POISONED_RUNS if keywords.poisoned is True else int(keywords.poisoned)
+        recipe = Recipe.of(victim, keywords.defense, device, runs > 0)
+        recipe.check(dataset)
+        return cls(kind, dataset, recipe, threat, keywords.feedback, seed, keywords.window, runs)
 
     @classmethod
     def build(cls, kind: Kind, keywords: Keywords) -> "Problem":
-        device, seed = find_device(keywords.device), int(keywords.victim_seed)
-        dataset = load_dataset(
-            kind.dataset if keywords.dataset is None else keywords.dataset, seed=seed
-        )
-        if dataset.graph.task != kind.task:
-            other = kind.name.replace(kind.task.title(), dataset.graph.task.title())
-            raise ValueError(
-                f"{kind.name} attacks {kind.task} labels, but {dataset.name} has "
-                f"{dataset.graph.task} labels. Use {other}"
-            )
-        hops = None if dataset.keep_components else 2
-        radius = 1 if kind.task == "node" else None
-        threat = Threat(
-            dataset.graph,
-            keywords.budget,
-            kind.rewire,
-            keywords.edits,
-            hops if keywords.hops == "default" else keywords.hops,
-            radius if keywords.radius == "default" else keywords.radius,
-            dataset.keep_components,
-        )
-        victim = bind(
-            kind.victim if keywords.victim is None else keywords.victim, dataset, seed, device
-        )
-        if not dataset.classes:
-            note = "no labels: the model's clean predictions stand in for them"
-            y, classes = victim.clean.argmax(axis=1), tuple(range(victim.clean.shape[1]))
-            dataset = replace(dataset, y=y, classes=classes, notes=(*dataset.notes, note))
-        if dataset.notes:
-            console.print(f"{dataset.name}: {'; '.join(dataset.notes)}", soft_wrap=True)
-        return cls(kind, dataset, victim, threat, keywords.feedback, seed, keywords.window)
+        problem = cls.outline(kind, keywords).ready()
+        if problem.dataset.notes:
+            notes = "; ".join(problem.dataset.notes)
+            console.print(f"{problem.dataset.name}: {notes}", soft_wrap=True)
+        return problem
 
-    def oracle(self, max_queries: int | None = None) -> Oracle:
-        return Oracle(self.threat, self.victim, self.feedback, max_queries)
+    def ready(self) -> "Problem":
+        """With its victim trained, and with labels."""
+        dataset, clean = self.dataset, self.victim.clean
+        if dataset.classes:
+            return self
+        notes = (*dataset.notes, "no labels: the model's clean predictions stand in for them")
+        y, classes = clean.argmax(axis=1), tuple(range(clean.shape[1]))
+        labelled = replace(self, dataset=replace(dataset, y=y, classes=classes, notes=notes))
+        vars(labelled)["victim"] = self.victim
+        return labelled
+
+    @cached_property
+    def victim(self) -> Victim:
+        """The model as trained on the clean graph, with its defenses."""
+        return self.recipe.fit(self.dataset, self.victim_seed)
+
+    @cached_property
+    def scorer(self) -> Victim | Poisoning:
+        """What an edited graph is shown to."""
+        if not self.runs:
+            return self.victim
+        return Poisoning(self.recipe, self.victim, self.victim_seed, self.runs)
+
+    def oracle(self, max_queries: int | None = None, group: np.ndarray | None = None) -> Oracle:
+        """`group` counts in the global task alone."""
+        group = group if self.threat.whole else None
+        return Oracle(self.threat, self.scorer, self.feedback, max_queries, group)
+
+    def oracle_on(self, split: str) -> Oracle:
+        return self.oracle(group=self.dataset.scored(split))
+
+    def case_id(self, target: int) -> Any:
+        return "all" if self.threat.whole else self.dataset.graph.case_id(target)
+
+    def case_numbers(self, ids: list[Any]) -> np.ndarray:
+        return np.array([GROUP]) if self.threat.whole else self.dataset.graph.case_numbers(ids)
 
     def description(self) -> dict[str, Any]:
         """Plain data that tells this problem from any other."""
@@ -135,6 +177,8 @@ class Problem:
             "victim": self.victim.name,
             "victim_hash": self.victim.digest,
             "victim_seed": self.victim_seed,
+            "defense": self.victim.defense,
+            "poisoned": self.runs,
             "threat": self.threat.settings(),
             "feedback": self.feedback,
             "window": self.frame.nodes,
@@ -150,8 +194,7 @@ class Problem:
         graph, rules = self.dataset.graph, self.threat.rules
         cuts = graph.adjacency.parts if graph.task == "graph" else np.array([0, graph.num_nodes])
         largest, most_edges = np.diff(cuts).max(), np.diff(graph.adjacency.indptr[cuts]).max() // 2
-        limit = self.window or (NODE_WINDOW if graph.task == "node" else GRAPH_WINDOW)
-        nodes = int(min(limit, largest))
+        nodes = int(min(self.window or self.kind.window, largest))
         pairs, budget = nodes * (nodes - 1) // 2, int(rules.budgets.max())
         clean_edges = int(
             min(most_edges, pairs, max(EDGES_PER_NODE * nodes, 2048 * (nodes == largest)))

@@ -1,24 +1,61 @@
-"""The environment ids."""
+"""The environment ids, and what sets each apart."""
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import gymnasium as gym
 
+from graphattack_env.core.naming import unknown
+
 NAMESPACE = "GraphAttack"
-ENVIRONMENTS = ("NodeEdgeFlip", "GraphEdgeFlip", "GraphRewire", "NodeRewire")
 
 
-def _make_vector(name: str, **keywords: Any) -> Any:
-    from graphattack_env.envs import single, vector
+@dataclass(frozen=True)
+class Kind:
+    """An id with the defaults of its keywords."""
 
-    return vector.AttackVectorEnv.of(getattr(single, name), **keywords)
+    name: str
+    task: str
+    dataset: str
+    victim: str = "gcn"
+    rewire: bool = False
+    whole: bool = False
+    budget: float = 1
+    hops: int | None = 2
+    radius: int | None = None
+    window: int = 512
+
+
+KINDS = {
+    kind.name.removesuffix("-v0"): kind
+    for kind in (
+        Kind("NodeEdgeFlip-v0", "node", "sbm", radius=1, window=256),
+        Kind("GraphEdgeFlip-v0", "graph", "components", "s2v"),
+        Kind("GraphRewire-v0", "graph", "families", rewire=True),
+        Kind("NodeRewire-v0", "node", "sbm", rewire=True, radius=1, window=256),
+        Kind("GlobalEdgeFlip-v0", "node", "sbm", whole=True, budget=0.05, hops=None, window=1024),
+    )
+}
+
+
+def find_kind(name: str) -> Kind:
+    """The namespace and the version may be left out."""
+    if (short := name.removeprefix(f"{NAMESPACE}/").removesuffix("-v0")) not in KINDS:
+        raise ValueError(unknown("environment", name, [kind.name for kind in KINDS.values()]))
+    return KINDS[short]
+
+
+def _make_vector(kind: Kind, **keywords: Any) -> Any:
+    from graphattack_env.envs.vector import AttackVectorEnv
+
+    return AttackVectorEnv.of(kind, **keywords)
 
 
 def register() -> None:
-    for name in ENVIRONMENTS:
+    for name, kind in KINDS.items():
         gym.register(
-            f"{NAMESPACE}/{name}-v0",
+            f"{NAMESPACE}/{kind.name}",
             entry_point=f"graphattack_env.envs.single:{name}",
-            vector_entry_point=partial(_make_vector, name),
+            vector_entry_point=partial(_make_vector, kind),
         )

@@ -1,5 +1,7 @@
 """The environments behind `gym.make`."""
 
+import copy
+from functools import cached_property
 from typing import Any, ClassVar
 
 import gymnasium as gym
@@ -8,7 +10,8 @@ import numpy as np
 from graphattack_env.core.graph import Edit
 from graphattack_env.core.naming import unknown
 from graphattack_env.envs.episodes import Episodes, Observation
-from graphattack_env.envs.problem import Keywords, Kind, Problem
+from graphattack_env.envs.problem import Keywords, Problem
+from graphattack_env.envs.registration import KINDS, Kind
 from graphattack_env.envs.spec import SharedSpec
 
 
@@ -30,12 +33,22 @@ class AttackEnv(gym.Env[Observation, np.int64]):
             raise ValueError(f"render_mode must be None or 'rgb_array', not {render_mode!r}")
         self.render_mode = render_mode
         self.problem = Problem.build(self.kind, Keywords.parse(keywords))
-        self.cases = self.problem.dataset.cases(split)
-        self._episodes = Episodes(self.problem, 1)
+        self.split, self.cases = split, self.problem.dataset.cases(split)
         self._only = np.zeros(1, np.int64)
-        self.columns = self._episodes.columns
-        self.observation_space = self._episodes.observation_space()
+        self.columns = self.episodes.columns
+        self.observation_space = self.episodes.observation_space()
         self.action_space = gym.spaces.Discrete(self.problem.frame.nodes)
+
+    @cached_property
+    def episodes(self) -> Episodes:
+        return Episodes(self.problem, 1, self.problem.oracle_on(self.split))
+
+    def with_problem(self, problem: Problem) -> "AttackEnv":
+        """A twin with another victim, which is trained when it is first needed."""
+        twin = copy.copy(self)
+        twin.problem, twin._np_random = problem, copy.deepcopy(self._np_random)
+        vars(twin).pop("episodes", None)
+        return twin
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -50,38 +63,38 @@ class AttackEnv(gym.Env[Observation, np.int64]):
         else:
             drawn = self.np_random.integers(len(self.cases))
             targets = self.cases[drawn : drawn + 1]
-        self._episodes.start(self._only, targets)
+        self.episodes.start(self._only, targets)
         self._target = self.problem.dataset.graph.case_id(targets[0])
-        return self._episodes.observe(0), self._info()
+        return self.episodes.observe(0), self._info()
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        boards = self._episodes.boards
-        self._episodes.step(np.array([action], np.int64).reshape(1))
-        observation = self._episodes.observe(0)
+        boards = self.episodes.boards
+        self.episodes.step(np.array([action], np.int64).reshape(1))
+        observation = self.episodes.observe(0)
         return observation, float(boards.rewards[0]), bool(boards.done[0]), False, self._info()
 
     def action_masks(self) -> np.ndarray:
-        return self._episodes.boards.mask[0].astype(bool)
+        return self.episodes.boards.mask[0].astype(bool)
 
     def window(self) -> list[Any]:
         """The id of the node in each slot."""
-        return self._episodes.window(0)
+        return self.episodes.window(0)
 
     def edits(self) -> list[Edit]:
         """The edits of this episode so far."""
-        target = self._episodes.boards.targets[0]
-        return self.problem.dataset.graph.edits(target, self._episodes.flips(0))
+        target = self.episodes.boards.targets[0]
+        return self.problem.dataset.graph.edits(target, self.episodes.flips(0))
 
     def render(self) -> Any:
         if self.render_mode is None:
             return None
         from graphattack_env.envs.drawing import draw_case, to_rgb
 
-        target = self._episodes.boards.targets[0]
-        return to_rgb(draw_case(self.problem, target, self._episodes.flips(0)))
+        target = self.episodes.boards.targets[0]
+        return to_rgb(draw_case(self.problem, target, self.episodes.flips(0)))
 
     def _info(self) -> dict[str, Any]:
-        episodes = self._episodes
+        episodes = self.episodes
         info = {
             "target": self._target,
             "is_success": bool(episodes.fooled[0]),
@@ -100,7 +113,7 @@ class NodeEdgeFlip(AttackEnv):
     End: the budget is spent, or no legal move is left.
     """
 
-    kind = Kind("NodeEdgeFlip-v0", "node", rewire=False, dataset="sbm")
+    kind = KINDS["NodeEdgeFlip"]
 
 
 class GraphEdgeFlip(AttackEnv):
@@ -111,7 +124,7 @@ class GraphEdgeFlip(AttackEnv):
     End: the budget is spent, or no legal move is left.
     """
 
-    kind = Kind("GraphEdgeFlip-v0", "graph", rewire=False, dataset="components", victim="s2v")
+    kind = KINDS["GraphEdgeFlip"]
 
 
 class GraphRewire(AttackEnv):
@@ -122,7 +135,7 @@ class GraphRewire(AttackEnv):
     End: the prediction changes, the budget is spent, or no legal move is left.
     """
 
-    kind = Kind("GraphRewire-v0", "graph", rewire=True, dataset="families")
+    kind = KINDS["GraphRewire"]
 
 
 class NodeRewire(AttackEnv):
@@ -133,7 +146,18 @@ class NodeRewire(AttackEnv):
     End: the prediction changes, the budget is spent, or no legal move is left.
     """
 
-    kind = Kind("NodeRewire-v0", "node", rewire=True, dataset="sbm")
+    kind = KINDS["NodeRewire"]
+
+
+class GlobalEdgeFlip(AttackEnv):
+    """One set of edits against all the nodes of a split. The target only centres the window.
+
+    Actions: the two ends of the edge to flip.
+    Reward: 0 until the end, then the share of the split's nodes whose prediction has changed.
+    End: the budget is spent, or no legal move is left.
+    """
+
+    kind = KINDS["GlobalEdgeFlip"]
 
 
 def problem_of(env: Any) -> Problem:

@@ -92,6 +92,7 @@ def _start(
     workspace: np.ndarray,
     episodes: np.ndarray,
     targets: np.ndarray,
+    keep_window: bool,
 ) -> None:
     graph, sets = rules.graph, workspace[thread]
     shown = sets[SHOWN]
@@ -106,7 +107,11 @@ def _start(
         boards.done[e] = boards.due[e] = False
         status.first, status.second, status.flips = -1, -1, 0
         status.moves_left = min(rules.budgets[target], frame.moves)
-        status.near = choose_nodes(rules, frame, target, boards.flips[e][:0], shown, nodes)
+        if keep_window:
+            for slot in range(boards.sizes[e, 0]):
+                add(shown, intp(boards.window[e, slot]))
+        else:
+            status.near = choose_nodes(rules, frame, target, boards.flips[e][:0], shown, nodes)
         for slot in range(size(shown)):
             boards.window[e, slot] = member(shown, slot)
             show_degree(nodes, slot, clean_degree(graph, member(shown, slot)))

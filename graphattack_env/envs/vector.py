@@ -11,7 +11,7 @@ from graphattack_env.core.naming import unknown
 from graphattack_env.core.threat import is_count
 from graphattack_env.envs.episodes import Episodes, Observation
 from graphattack_env.envs.problem import Keywords, Problem
-from graphattack_env.envs.single import AttackEnv
+from graphattack_env.envs.registration import Kind
 from graphattack_env.envs.spec import SharedSpec
 
 
@@ -38,7 +38,7 @@ class AttackVectorEnv(VectorEnv):
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         self.metadata = {"autoreset_mode": self.autoreset_mode, "render_modes": []}
         self.cases = problem.dataset.cases(split)
-        self.episodes = Episodes(problem, num_envs)
+        self.episodes = Episodes(problem, num_envs, problem.oracle_on(split))
         self.columns = self.episodes.columns
         self.single_observation_space = self.episodes.observation_space()
         self.single_action_space = gym.spaces.Discrete(problem.frame.nodes)
@@ -47,12 +47,12 @@ class AttackVectorEnv(VectorEnv):
         self._started = False
 
     @classmethod
-    def of(cls, single: type[AttackEnv], **keywords: Any) -> "AttackVectorEnv":
+    def of(cls, kind: Kind, **keywords: Any) -> "AttackVectorEnv":
         if keywords.pop("render_mode", None) is not None:
             raise ValueError("the vector environment does not render; use gym.make for pictures")
         names = ("num_envs", "split", "autoreset_mode", "copy")
         own = {name: keywords.pop(name) for name in names if name in keywords}
-        return cls(Problem.build(single.kind, Keywords.parse(keywords)), **own)
+        return cls(Problem.build(kind, Keywords.parse(keywords)), **own)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

@@ -1,6 +1,5 @@
 """Several attacks on the same cases, as one table."""
 
-import io
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -8,27 +7,23 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from rich import box
-from rich.console import Console
-from rich.table import Table
 
 from graphattack_env.data.export import write_csv
 from graphattack_env.envs.single import problem_of
+from graphattack_env.evaluation.attackers import enter
+from graphattack_env.evaluation.grid import Grid
 from graphattack_env.evaluation.judge import prepare
 from graphattack_env.evaluation.report import Report
+from graphattack_env.evaluation.results import Entry, Results
 from graphattack_env.evaluation.targets import Targets, select
+from graphattack_env.evaluation.verdicts import warnings, worst_case
+from graphattack_env.evaluation.words import heading
 
 FIELDS = (
-    *("attack", "knowledge", "clean_accuracy", "attacked_accuracy", "success_rate", "successes"),
-    *(
-        "edits",
-        "queries",
-        "training_queries",
-        "exact",
-        "no_legal_move",
-        "window_hid_move",
-        "seconds",
-    ),
+    *("attack", "knowledge", "against_defense", "clean_accuracy", "attacked_accuracy"),
+    *("success_rate", "successes", "edits", "queries", "training_queries", "exact"),
+    *("no_legal_move", "window_hid_move", "degree_shift", "homophily_shift", "mlp_accuracy"),
+    "seconds",
 )
 
 
@@ -49,22 +44,34 @@ class Comparison:
     def __len__(self) -> int:
         return len(self.reports)
 
+    @property
+    def worst_case(self) -> Report:
+        """Each case under the attack that did it most harm: the victim's headline figure."""
+        return worst_case(self.reports)
+
     def to_frame(self) -> pd.DataFrame:
         return pd.DataFrame(
             {name: getattr(report, name) for name in FIELDS}
-            | {"attacked_cases": len(report.attacked), "cases": len(report.cases)}
+            | {"right_before": report.tally.before, "predictions": report.tally.total}
             for report in self.reports
-        )
+        ).assign(worst_case_accuracy=self.worst_case.attacked_accuracy)
 
     def save(self, folder: str | Path) -> None:
-        """Write `table.csv`, the plot, and each attack's report and edits."""
-        names = [re.sub(r"\W+", "-", report.attack).strip("-") for report in self.reports]
+        """Write `table.csv`, `report.html`, and each attack's report and edits."""
+        from graphattack_env.evaluation.page import write_page
+
+        names = [re.sub(r"\W+", "-", report.attack).strip("-")[:80] for report in self.reports]
         for row, (name, report) in enumerate(zip(names, self.reports, strict=True), 1):
             name = f"{name}-{row}" if names.count(name) > 1 else name
             report.save(Path(folder, f"{name}.report.json"))
             report.save_edits(Path(folder, f"{name}.edits.csv"))
         write_csv(self.to_frame(), Path(folder, "table.csv"))
-        self.plot(Path(folder, "success-by-queries.png"))
+        entries = [Entry.of(report) for report in self.reports]
+        for row, entry in enumerate(entries):
+            if names.count(names[row]) > 1:
+                entries[row] = entry._replace(attack=f"{entry.attack} ({row + 1})")
+        results = Results(heading(self[0])[0], entries)
+        write_page(Path(folder, "report.html"), results, lambda entry: entry.report, self._grid())
 
     def plot(self, path: str | Path | None = None) -> Any:
         """Draw success against attack-time queries, and save it if given a path."""
@@ -77,55 +84,40 @@ class Comparison:
         return figure
 
     def __repr__(self) -> str:
-        table = Table(
-            "attack",
-            "knowledge",
-            box=box.SIMPLE_HEAD,
-            show_edge=False,
-            pad_edge=False,
-            collapse_padding=True,
-        )
-        for heading in ("accuracy", "success", "edits", "queries", "training queries", "seconds"):
-            table.add_column(heading, justify="right")
-        for report in self.reports:
-            table.add_row(
-                report.attack,
-                report.knowledge,
-                f"{'exact ' if report.exact else ''}{report.attacked_accuracy:.1%}",
-                f"{report.successes}/{len(report.attacked)} {report.success_rate:6.1%}",
-                f"{report.edits:.1f}",
-                f"{report.queries:,.1f}",
-                f"{report.training_queries:,}",
-                f"{report.seconds:.1f}",
-            )
-        text = io.StringIO()
-        plain = {"markup": False, "emoji": False, "force_terminal": False, "force_jupyter": False}
-        Console(file=text, width=200, **plain).print(table)  # type: ignore[arg-type]
         notes = dict.fromkeys(note for report in self.reports for note in report.notes)
-        lines = [*_heading(self.reports[0]), "", *text.getvalue().splitlines()]
-        return "\n".join(line.rstrip() for line in [*lines, *(f"Note: {note}." for note in notes)])
+        lines = [f"Note: {note}." for note in [*notes, *warnings(self.reports)]]
+        return "\n".join([*heading(self[0]), "", self._grid().terminal(), *lines])
+
+    def _grid(self) -> Grid:
+        words, numbers = [], []
+        for report in self.reports:
+            words.append({"attack": report.attack, "knowledge": report.knowledge})
+            words[-1]["against defense"] = report.against_defense or ""
+            costs = {
+                "edits": f"{report.edits:,.1f}",
+                "queries": f"{report.queries:,.1f}",
+                "in training": f"{report.training_queries:,}" if report.training_queries else "",
+                "Δ degree": _shown(report.degree_shift, ".2f"),
+                "Δ homophily": _shown(report.homophily_shift, "+.3f"),
+                "seconds": f"{report.seconds:.1f}",
+            }
+            numbers.append(_outcome(report) | costs)
+        if len(self) > 1:
+            words.append({"attack": "worst case"})
+            numbers.append(_outcome(self.worst_case))
+        return Grid.of(words, numbers)
 
 
-def _heading(report: Report) -> list[str]:
-    setting, threat = report.setting, report.setting["threat"]
-    terms = [
-        f"budget {threat['budget']}",
-        "rewiring" if threat["rewire"] else f"edits {threat['edits']}",
-    ]
-    if threat["edits"] != "remove":
-        terms.append(f"hops {threat['hops']}")
-    if setting["env"].startswith("Node"):
-        terms.append(f"radius {threat['radius']}")
-    if threat["keep_components"]:
-        terms.append("components kept")
-    if report.max_queries is not None:
-        terms.append(f"at most {report.max_queries} queries")
-    return [
-        f"{setting['env']} on {setting['dataset']}, victim {setting['victim']}",
-        f"Threat: {', '.join(terms)}; feedback {setting['feedback']}",
-        f"Clean accuracy {report.clean_accuracy:.1%} "
-        f"({len(report.attacked)}/{len(report.cases)} cases, {report.split} split)",
-    ]
+def _outcome(report: Report) -> dict[str, str]:
+    return {
+        "accuracy": f"{'exact ' if report.exact else ''}{report.attacked_accuracy:.1%}",
+        "fooled": f"{report.successes}/{report.tally.before}",
+        "success": f"{report.success_rate:.1%}",
+    }
+
+
+def _shown(value: float | None, form: str) -> str:
+    return "" if value is None else format(value, form)
 
 
 def compare(
@@ -139,9 +131,11 @@ def compare(
 ) -> Comparison:
     """Run `evaluate` for each attack. A refusal comes before any of them has started."""
     problem = problem_of(env)
-    cases = select(problem, split, targets, seed)
     attacks = [attacks] if isinstance(attacks, str) else list(attacks)
     if not attacks:
         raise ValueError("name at least one attack")
+    for attack in attacks:
+        enter(attack, problem)
+    cases = select(problem, split, targets, seed)
     runs = [prepare(problem, attack, cases, split, seed, max_queries) for attack in attacks]
     return Comparison([run() for run in runs])

@@ -3,6 +3,7 @@
 import functools
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -12,15 +13,15 @@ import numpy as np
 from graphattack_env.attacks.job import Attack, Job, Knowledge
 from graphattack_env.core.graph import as_flips
 from graphattack_env.core.progress import track
-from graphattack_env.core.threat import is_count
+from graphattack_env.defenses.poisoning import Poisoning
 from graphattack_env.envs.problem import Problem
 from graphattack_env.envs.single import problem_of
-from graphattack_env.evaluation.attackers import AgentAttack, Replay, as_attack
-from graphattack_env.evaluation.report import Case, Report
+from graphattack_env.evaluation.attackers import AgentAttack, Entrant, Replay, enter
+from graphattack_env.evaluation.footprint import footprint
+from graphattack_env.evaluation.jobs import job_for
+from graphattack_env.evaluation.report import Case, Report, Tally
 from graphattack_env.evaluation.stored import load_report
 from graphattack_env.evaluation.targets import Targets, select
-from graphattack_env.victims.binding import bind
-from graphattack_env.victims.gradients import EdgeGradients
 
 PACKAGES = ("graphattack-env", "torch", "torch-geometric", "gymnasium", "numba", "numpy")
 
@@ -38,120 +39,139 @@ def evaluate(
 
     Args:
         env: An environment of this package. It supplies the data, the victim and the threat.
-        attack: A trained agent, or an attack's name or object.
+        attack: A trained agent, an attack's name or object, or a function from a case to edits.
         seed: Seeds the attack and any random choice of targets.
         split: "test", "val" or "train".
         max_queries: The most queries that the attack may spend on a case.
         targets: "all" of the split, "nettack", "degree:3-5", "sample:100", or a list of ids.
     """
     problem = problem_of(env)
-    return prepare(
-        problem, attack, select(problem, split, targets, seed), split, seed, max_queries
-    )()
+    cases = select(problem, split, targets, seed)
+    return prepare(problem, attack, cases, split, seed, max_queries)()
 
 
 def replay(env: Any, report: Report | str | Path, *, first: int | None = None) -> Report:
     """Judge a report's edits, or the `first` moves of each case, against the victim of `env`."""
-    problem = problem_of(env)
     report = report if isinstance(report, Report) else load_report(report)
+    return replay_on(problem_of(env), report, first)
+
+
+def replay_on(problem: Problem, report: Report, first: int | None = None) -> Report:
     attack = Replay.of(report, problem, first)
-    targets = np.array(list(attack.flips))
+    ids = [case.target for case in report.cases] if report.nodes is None else report.nodes
+    targets = problem.dataset.graph.case_numbers(ids)
     return prepare(problem, attack, targets, report.split, report.seed, None)()
 
 
 def prepare(
     problem: Problem,
-    attack: Any,
+    given: Any,
     targets: np.ndarray,
     split: str,
     seed: int,
     max_queries: int | None,
 ) -> Callable[[], Report]:
     """Do all that may refuse an attack, and return the function that does the work."""
-    for name, value in (("seed", seed), ("max_queries", 0 if max_queries is None else max_queries)):
-        if not is_count(value):
-            raise ValueError(f"{name} must be an int of at least 0, not {value!r}")
-    attack = as_attack(attack, problem)
+    entrant, whole = enter(given, problem), problem.threat.whole
     problem.victim.check_unchanged()
-    job = _job(problem, attack, targets, seed, max_queries)
-    pending = attack(job)
+    right = problem.victim.clean[targets].argmax(axis=1) == problem.dataset.y[targets]
+    job = job_for(problem, entrant, targets if whole else targets[right], seed, max_queries)
+    attack = entrant.attack
+    pending, agent = attack(job), attack.agent if isinstance(attack, AgentAttack) else None
 
     def run() -> Report:
         started = time.perf_counter()
-        results = [as_flips(flips) for flips in track(pending, attack.name, len(job.targets))]
+        results = [as_flips(flips) for flips in track(pending, entrant.name, len(job.targets))]
         seconds = time.perf_counter() - started
         found = dict(zip(job.targets.tolist(), results, strict=True))
         hidden = attack.hidden if isinstance(attack, AgentAttack) else set()
         cases = [
-            _judge(problem, t, found.get(t), int(job.oracle.queries[t]), t in hidden)
-            for t in track(targets.tolist(), "Judging")
+            _judge(problem, job, target, found.get(target), target in hidden)
+            for target in track((job.targets if whole else targets).tolist(), "Judging")
         ]
-        survivors = targets[[case.correct and not case.fooled for case in cases]]
+        exact = attack.exact and not problem.runs  # its queries saw another seed than the judge
+        if exact:
+            survivors = targets[[case.correct and not case.fooled for case in cases]]
+            exact = bool(job.oracle.remaining(survivors).all())
+        degree_shift, homophily_shift = footprint(problem, targets, found)
         return Report(
-            attack=attack.name,
+            attack=entrant.name,
             knowledge=str(Knowledge.TRANSFER if job.transfer else attack.knowledge),
-            exact=getattr(attack, "exact", False) and bool(job.oracle.remaining(survivors).all()),
+            against_defense=_against_defense(attack, job) if problem.recipe.defenses else None,
+            exact=exact,
             cases=cases,
+            nodes=list(map(problem.dataset.graph.case_id, targets)) if whole else None,
             setting=problem.description(),
             split=split,
             seed=int(seed),
             max_queries=max_queries and int(max_queries),
-            training_queries=attack.agent.training_queries
-            if isinstance(attack, AgentAttack)
-            else 0,
+            training_queries=agent.training_queries if agent else 0,
+            learning_curve=agent.history if agent else [],
             seconds=seconds,
-            notes=_notes(problem, attack, job, targets, cases),
+            degree_shift=degree_shift,
+            homophily_shift=homophily_shift,
+            mlp_accuracy=_blind_accuracy(problem, targets) if problem.recipe.defenses else None,
+            notes=_notes(problem, entrant, job, cases),
             versions=dict(_versions()),
         )
 
     return run
 
 
-def _job(
-    problem: Problem, attack: Attack, targets: np.ndarray, seed: int, max_queries: int | None
-) -> Job:
-    oracle = problem.oracle(0 if attack.knowledge == Knowledge.NONE else max_queries)
-    right = targets[oracle.clean_labels[targets] == problem.dataset.y[targets]]
-    if attack.knowledge != Knowledge.WHITE_BOX or isinstance(attack, Replay):
-        return Job(problem.threat, right, oracle, seed)
-    if gradients := EdgeGradients.of(problem.victim):
-        return Job(problem.threat, right, oracle, seed, gradients)
-    surrogate = bind("gcn", problem.dataset, problem.victim_seed, problem.victim.model.x.device)
-    return Job(problem.threat, right, oracle, seed, EdgeGradients.of(surrogate), transfer=True)
+def _judge(problem: Problem, job: Job, target: int, flips: np.ndarray | None, hid: bool) -> Case:
+    dataset, threat, scorer = problem.dataset, problem.threat, problem.scorer
+    stuck = flips is not None and not len(flips) and threat.count_moves(target, flips) == 0
+    flips = as_flips() if flips is None else flips
+    threat.check(np.array([target]), flips[None])
+    nodes = np.array([target]) if job.oracle.group is None else job.oracle.group
+    truth, before = dataset.y[nodes], scorer.clean[nodes].argmax(axis=1)[None]
+    clean, after = before[0, 0], before
+    if isinstance(scorer, Poisoning):
+        before, after = (scorer.judged(edits)[:, nodes] for edits in (as_flips(), flips))
+    elif threat.whole:
+        after = scorer.everywhere(flips)[nodes].argmax(axis=1)[None]
+    elif len(flips):
+        after = np.array([[scorer.plain(target, flips).argmax()]])
+    was, still = before == truth, after == truth
+    tally = Tally(was.size, int(was.sum()), int(still.sum()), int((was & ~still).sum()))
+    labels = [truth[0], clean, np.bincount(after[:, 0]).argmax() if len(flips) else clean]
+    names = [None] * 3 if threat.whole else list(map(dataset.class_name, labels))
+    edits, queries = dataset.graph.edits(target, flips), int(job.oracle.queries[target])
+    outcome = (edits, queries, tally, stuck, hid, problem)
+    return Case(problem.case_id(target), names[0], names[1], names[2], *outcome)
 
 
-def _judge(
-    problem: Problem, target: int, flips: np.ndarray | None, queries: int, hid: bool
-) -> Case:
-    dataset, threat = problem.dataset, problem.threat
-    before = after = problem.victim.clean[target].argmax()
-    edits, stuck = [], False
-    if flips is not None and len(flips):
-        threat.check(np.array([target]), flips[None])
-        after = problem.victim.plain(target, flips).argmax()
-        edits = dataset.graph.edits(target, flips)
-    elif flips is not None:
-        stuck = threat.count_moves(target, flips) == 0
-    truth, clean, attacked = map(dataset.class_name, (dataset.y[target], before, after))
-    return Case(
-        dataset.graph.case_id(target), truth, clean, attacked, edits, queries, stuck, hid, problem
-    )
+def _against_defense(attack: Attack, job: Job) -> str:
+    if attack.knowledge == Knowledge.NONE:
+        return "oblivious"
+    if isinstance(attack, AgentAttack):
+        return "transfer" if set(attack.differences()) - {"threat"} else "adaptive"
+    sees = attack.knowledge in (Knowledge.BLACK_BOX, Knowledge.WHITE_BOX)
+    return "adaptive" if sees and not job.transfer else "transfer"
 
 
-def _notes(
-    problem: Problem, attack: Attack, job: Job, targets: np.ndarray, cases: list[Case]
-) -> list[str]:
+def _blind_accuracy(problem: Problem, targets: np.ndarray) -> float:
+    """Of an MLP on the features, which is a GCN on no edges."""
+    dataset = replace(problem.dataset, graph=problem.dataset.graph.with_pairs(as_flips()))
+    recipe = replace(problem.recipe, victim="gcn", defenses=(), poisoned=False)
+    return recipe.model(dataset, problem.victim_seed)[1].accuracy(dataset, targets)
+
+
+def _notes(problem: Problem, entrant: Entrant, job: Job, cases: list[Case]) -> list[str]:
+    name, attacked = entrant.name, len(job.targets)
     notes = [f"data: {note}" for note in problem.dataset.notes]
     if len(np.unique(job.oracle.clean_labels)) == 1:
         notes.append("the victim predicts one class for every case, so its robustness means little")
     if stuck := sum(case.no_legal_move for case in cases):
-        notes.append(f"{stuck:,} of the {len(job.targets):,} attacked cases have no legal move")
+        notes.append(f"{stuck:,} of the {attacked:,} attacked cases have no legal move")
     if hidden := sum(case.window_hid_move for case in cases):
-        notes.append(f"the window hid legal moves from {attack.name} in {hidden:,} cases")
-    if job.transfer:
-        notes.append(f"the victim has no edge gradients, so {attack.name} used a surrogate GCN")
-    if isinstance(attack, AgentAttack | Replay):
-        notes += attack.notes(job.targets)
+        notes.append(f"the window hid legal moves from {name} in {hidden:,} cases")
+    if job.transfer and not entrant.transfer:
+        notes.append(f"the victim has no edge gradients, so {name} used a surrogate GCN")
+    if job.box is not None and (dead := list(job.box.live.values()).count(False)):
+        notes.append(f"dead gradients: {name} got only zeros in {dead:,} of {attacked:,} cases")
+    if isinstance(entrant.attack, AgentAttack | Replay):
+        notes += entrant.attack.notes(job.targets if job.oracle.group is None else job.oracle.group)
     return notes
 
 

@@ -2,8 +2,9 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,9 +17,21 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+class Tally(NamedTuple):
+    """Counts of predictions: one for each attacked node or graph, and each seed under poisoning."""
+
+    total: int
+    before: int  # that were right
+    after: int
+    fooled: int  # right before and wrong after
+
+
 @dataclass(frozen=True)
 class Case:
-    """One target. Ids and labels are the user's own. A case that starts wrong is not attacked."""
+    """One target. Ids and labels are the user's own. A case that starts wrong is not attacked.
+
+    The one case of the global task has the target "all" and no labels.
+    """
 
     target: Any
     label: Any
@@ -26,6 +39,7 @@ class Case:
     attacked_label: Any
     edits: list[Edit]
     queries: int
+    tally: Tally
     no_legal_move: bool = False
     window_hid_move: bool = False
     problem: Problem | None = field(default=None, repr=False, compare=False)
@@ -37,7 +51,14 @@ class Case:
 
     @property
     def fooled(self) -> bool:
+        if self.label is None:
+            return self.tally.after < self.tally.before
         return self.correct and bool(self.attacked_label != self.label)
+
+    @property
+    def outcome(self) -> tuple[Any, ...]:
+        """All that the judge has found."""
+        return self.label, self.clean_label, self.attacked_label, self.tally
 
     def to_pyg(self) -> Any:
         """The attacked graph as a PyG `Data`."""
@@ -66,23 +87,28 @@ class Case:
     def _resolve(self) -> tuple[Problem, int, np.ndarray]:
         if self.problem is None:
             raise ValueError("a report file holds no graph: open it with ga.load_report(path, env)")
-        graph = self.problem.dataset.graph
-        target = int(graph.case_numbers([self.target])[0])
-        return self.problem, target, graph.flips(target, self.edits)
+        target = int(self.problem.case_numbers([self.target])[0])
+        return self.problem, target, self.problem.dataset.graph.flips(target, self.edits)
 
 
 @dataclass(frozen=True, repr=False)
 class Report:
     attack: str
     knowledge: str
+    against_defense: str | None  # "adaptive", "transfer" or "oblivious", if there is a defense
     exact: bool  # no attack within the threat can do better on these cases
     cases: list[Case]
+    nodes: list[Any] | None  # those that the global task attacks
     setting: dict[str, Any]  # the problem, with its threat and content hashes
     split: str
     seed: int
     max_queries: int | None
     training_queries: int
+    learning_curve: list[dict[str, float]]
     seconds: float
+    degree_shift: float | None  # see `footprint`
+    homophily_shift: float | None
+    mlp_accuracy: float | None  # of a model that sees no edges, if there is a defense
     notes: list[str]
     versions: dict[str, str]
 
@@ -90,22 +116,26 @@ class Report:
     def attacked(self) -> list[Case]:
         return [case for case in self.cases if case.correct]
 
+    @cached_property
+    def tally(self) -> Tally:
+        return Tally(*map(sum, zip(*(case.tally for case in self.cases), strict=True)))
+
     @property
     def successes(self) -> int:
-        return sum(case.fooled for case in self.cases)
+        return self.tally.fooled
 
     @property
     def clean_accuracy(self) -> float:
-        return len(self.attacked) / len(self.cases)
+        return self.tally.before / self.tally.total
 
     @property
     def attacked_accuracy(self) -> float:
-        return (len(self.attacked) - self.successes) / len(self.cases)
+        return self.tally.after / self.tally.total
 
     @property
     def success_rate(self) -> float:
         """Over the cases that were right before the attack, and NaN if there were none."""
-        return self._mean([case.fooled for case in self.attacked])
+        return self.successes / self.tally.before if self.tally.before else math.nan
 
     @property
     def queries(self) -> float:
@@ -145,10 +175,10 @@ class Report:
         save_report(self, path)
 
     def __repr__(self) -> str:
-        right, total = len(self.attacked), len(self.cases)
-        left = right - self.successes
+        total, right, left, _ = self.tally
+        knowledge = ", ".join(dict.fromkeys(filter(None, [self.knowledge, self.against_defense])))
         headline = (
-            f"{self.attack} ({self.knowledge}): accuracy {right}/{total} before, {left}/{total} "
+            f"{self.attack} ({knowledge}): accuracy {right}/{total} before, {left}/{total} "
             f"after{' (exact)' if self.exact else ''}; success {self.successes}/{right}; "
             f"{self.queries:.1f} queries a case"
         )

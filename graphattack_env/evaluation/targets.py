@@ -14,8 +14,7 @@ Targets = str | Iterable[Any]
 
 def select(problem: Problem, split: str, targets: Targets, seed: int) -> np.ndarray:
     dataset, graph = problem.dataset, problem.dataset.graph
-    cases = dataset.cases(split)
-    cases = cases[dataset.y[cases] >= 0]
+    cases = dataset.scored(split)
     if not isinstance(targets, str):
         return _listed(problem, targets)
     if targets == "nettack":

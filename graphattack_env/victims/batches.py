@@ -13,6 +13,7 @@ class Piece(NamedTuple):
     nodes: np.ndarray  # ascending numbers in the whole graph; graphs of a batch may repeat
     edge_index: np.ndarray
     batch: np.ndarray | None = None
+    x: np.ndarray | None = None  # the nodes' features, if they are not the data set's
 
 
 def graph_batch(graph: Graph, targets: np.ndarray, flips: np.ndarray | None = None) -> Piece:
@@ -36,6 +37,7 @@ def receptive_field(graph: Graph, target: int, depth: int, pairs: np.ndarray) ->
     These are all the edges of nodes up to `depth` hops away. The outermost ones give those nodes
     their true degrees. Edges keep their numbers in the whole graph.
     """
+    pairs = np.where(pairs < graph.num_nodes, pairs, pairs[:, :1])  # a feature needs its node
     extra = np.hstack([pairs.T, pairs.T[::-1]])
     inside = np.zeros(graph.num_nodes, bool)
     inside[target] = True

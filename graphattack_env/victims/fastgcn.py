@@ -12,20 +12,19 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.nn import GCNConv
 
-from graphattack_env.core.dataset import Dataset
 from graphattack_env.victims.network import Network
-from graphattack_env.victims.training import fit
+from graphattack_env.victims.training import Lesson, fit
 
 BATCH_SIZE = 256
 SAMPLES = 1024
 
 
-def train_by_sampling(network: Network, dataset: Dataset, x: Tensor, epochs: int | None) -> None:
+def train_by_sampling(network: Network, lesson: Lesson) -> None:
+    dataset, x = lesson.dataset, network.scaled(lesson.x)
     indptr, indices, _ = dataset.graph.adjacency
     scale = sp.diags_array((dataset.graph.degrees + 1.0) ** -0.5, dtype=np.float32)
     links = sp.csr_array((np.ones(len(indices), np.float32), indices, indptr), scale.shape)
     normalised = (scale @ links @ scale + scale @ scale).tocsr()
-    x = x if network.units is None else x / network.units
     smoothed = torch.as_tensor(normalised @ x.cpu().numpy(), device=x.device)
     rng = np.random.default_rng(int(torch.randint(2**31, ())))
 
@@ -52,5 +51,5 @@ def train_by_sampling(network: Network, dataset: Dataset, x: Tensor, epochs: int
     def predict(cases: np.ndarray) -> Tensor:
         return layer(len(network.convs) - 1, cases)
 
-    epochs = epochs or int(np.clip(1_000_000 // len(dataset.train), 5, 200))
+    epochs = lesson.epochs or int(np.clip(1_000_000 // len(dataset.train), 5, 200))
     fit(network, dataset, predict, BATCH_SIZE, epochs, rate=0.01, decay=5e-4)

@@ -12,6 +12,9 @@ from torch import Tensor, nn
 from torch_geometric.nn import GATConv, GCNConv, GINConv, SAGEConv
 from torch_geometric.utils import scatter
 
+from graphattack_env.victims.links import Links, neighbour_sum
+from graphattack_env.victims.tape import Attention
+
 
 class S2VConv(nn.Module):
     """The `W·A·h` of a structure2vec round."""
@@ -24,58 +27,66 @@ class S2VConv(nn.Module):
         return self.lin(neighbour_sum(h, edge_index))
 
 
-def neighbour_sum(h: Tensor, edge_index: Tensor, weight: Tensor | None = None) -> Tensor:
-    messages = h.index_select(0, edge_index[0])
-    if weight is not None:
-        messages = messages * weight.unsqueeze(-1)
-    return torch.zeros_like(h).index_add_(0, edge_index[1], messages)
-
-
 @singledispatch
-def weighted(conv: nn.Module, h: Tensor, edge_index: Tensor, weight: Tensor) -> Tensor:
+def weighted(conv: nn.Module, h: Tensor, links: Links) -> Tensor:
     raise NotImplementedError(f"{type(conv).__name__} has no weighted form")
 
 
 @weighted.register(GCNConv)
-def _gcn(conv: GCNConv, h: Tensor, edge_index: Tensor, weight: Tensor) -> Tensor:
-    return conv(h, edge_index, weight)
+def _gcn(conv: GCNConv, h: Tensor, links: Links) -> Tensor:
+    z = conv.lin(h)
+    out = links.smooth(z, (links.degrees(z) + 1).rsqrt())
+    return out if conv.bias is None else out + conv.bias
 
 
 @weighted.register(S2VConv)
-def _s2v(conv: S2VConv, h: Tensor, edge_index: Tensor, weight: Tensor) -> Tensor:
-    return conv.lin(neighbour_sum(h, edge_index, weight))
+def _s2v(conv: S2VConv, h: Tensor, links: Links) -> Tensor:
+    return conv.lin(links.sum(h))
 
 
 @weighted.register(SAGEConv)
-def _sage(conv: SAGEConv, h: Tensor, edge_index: Tensor, weight: Tensor) -> Tensor:
-    total = neighbour_sum(F.linear(h, conv.lin_l.weight), edge_index, weight)
-    degree = scatter(weight, edge_index[1], dim_size=len(h)).unsqueeze(-1)
+def _sage(conv: SAGEConv, h: Tensor, links: Links) -> Tensor:
+    total = links.sum(F.linear(h, conv.lin_l.weight))
+    degree = links.degrees(total)
     # The mean of one neighbour does not depend on its weight, which would hide that edge.
     out = total / torch.where(degree > 1, degree, 1) + conv.lin_r(h)
     return out if conv.lin_l.bias is None else out + conv.lin_l.bias
 
 
 @weighted.register(GINConv)
-def _gin(conv: GINConv, h: Tensor, edge_index: Tensor, weight: Tensor) -> Tensor:
+def _gin(conv: GINConv, h: Tensor, links: Links) -> Tensor:
     first, second = conv.nn.lins
     z = F.linear(h, first.weight)
-    total = (1 + conv.eps) * z + neighbour_sum(z, edge_index, weight) + first.bias
-    return second(conv.nn.act(total))
+    return second(conv.nn.act((1 + conv.eps) * z + links.sum(z) + first.bias))
 
 
 @weighted.register(GATConv)
-def _gat(conv: GATConv, h: Tensor, edge_index: Tensor, weight: Tensor) -> Tensor:
-    nodes = torch.arange(len(h), device=h.device)
-    edge_index = torch.cat([edge_index, nodes.expand(2, -1)], dim=1)
-    weight = torch.cat([weight, weight.new_ones(len(h))]).unsqueeze(-1)
-    source, sink = edge_index
+def _gat(conv: GATConv, h: Tensor, links: Links) -> Tensor:
+    return attend(conv, h, links)[0]
+
+
+def attend(conv: GATConv, h: Tensor, links: Links) -> tuple[Tensor, Tensor]:
+    """A GAT layer's output, and each entry's scores before the softmax."""
     z = conv.lin(h).view(len(h), conv.heads, -1)
-    score = (z * conv.att_src).sum(-1)[source] + (z * conv.att_dst).sum(-1)[sink]
+    nodes = torch.arange(len(h), device=h.device)
+    source, sink = edge_index = torch.cat([links.edge_index, nodes.expand(2, -1)], dim=1)
+    weight = torch.cat([links.weights(z), z.new_ones(len(h))]).unsqueeze(-1)
+    sent, received = (z * conv.att_src).sum(-1), (z * conv.att_dst).sum(-1)
+    score = sent.index_select(0, source) + received.index_select(0, sink)
     score = F.leaky_relu(score, conv.negative_slope)
     present = score.detach().masked_fill(weight == 0, -torch.inf)
     peak = scatter(present, sink, dim_size=len(h), reduce="max")
     attention = weight * (score - peak[sink]).clamp(max=20).exp()
-    attention = attention / scatter(attention, sink, dim_size=len(h))[sink]
-    out = neighbour_sum(z, edge_index, attention)
-    out = out.flatten(1) if conv.concat else out.mean(1)
-    return out if conv.bias is None else out + conv.bias
+    total = scatter(attention, sink, dim_size=len(h))
+    attention = F.dropout(attention, conv.dropout, conv.training)
+    out = neighbour_sum(z, edge_index, attention) / total.unsqueeze(-1)
+
+    @torch.no_grad()
+    def share(v: Tensor, u: Tensor, head: int) -> Tensor:
+        raw = F.leaky_relu_(received[v, head] + sent[u, head], conv.negative_slope)
+        return raw.sub_(peak[v, head]).clamp_(max=20).exp_().div_(total[v, head])
+
+    if links.tape is not None:
+        links.tape.attentions.append(Attention(out, z.detach(), share))
+    merged = out.flatten(1) if conv.concat else out.mean(1)
+    return merged if conv.bias is None else merged + conv.bias, score[: -len(h)]

@@ -11,8 +11,9 @@ from torch_geometric.data import Batch, Data
 
 from graphattack_env.core.dataset import Dataset
 from graphattack_env.core.storage import content_hash
-from graphattack_env.victims.batches import Piece
+from graphattack_env.victims.batches import Piece, graph_batch
 from graphattack_env.victims.guard import inference
+from graphattack_env.victims.links import GraphModel, Links
 from graphattack_env.victims.outputs import OutputForm, UnusableModel
 
 
@@ -45,6 +46,14 @@ class Model:
 
     def numpy(self, piece: Piece) -> np.ndarray:
         return self(piece).detach().cpu().numpy()
+
+    def accuracy(self, dataset: Dataset, cases: np.ndarray) -> float:
+        if dataset.graph.task == "node":
+            nodes = np.arange(dataset.graph.num_nodes)
+            logits = self.numpy(Piece(nodes, dataset.graph.rows(nodes)))[cases]
+        else:
+            logits = np.vstack([self.numpy(graph_batch(dataset.graph, c)) for c in cases[:, None]])
+        return float(np.mean(logits.argmax(axis=1) == dataset.y[cases]))
 
     @property
     def digest(self) -> str:
@@ -88,24 +97,56 @@ class Model:
         device = self.x.device
         whole = piece.batch is None and len(piece.nodes) == len(self.x)
         x = self.x if whole else self.x[torch.as_tensor(piece.nodes, device=device)]
+        x = x if piece.x is None else torch.as_tensor(piece.x).to(x)
         edge_index = torch.tensor(piece.edge_index, device=device)
         batch = None if piece.batch is None else torch.as_tensor(piece.batch, device=device)
         with inference(list(self.modules), found), torch.set_grad_enabled(weight is not None):
-            if self.takes_data:
-                return self.function(_as_data(x, edge_index, weight, batch))
-            inputs, keywords = [x, edge_index], {}
-            if weight is not None or self.needs_weights:
-                ones = torch.ones(edge_index.shape[1], dtype=self.precision, device=device)
-                keywords["edge_weight"] = ones if weight is None else weight
-            if self.names_batch:
-                keywords["batch"] = edge_index.new_zeros(len(x)) if batch is None else batch
-            elif batch is not None and self.takes_batches:
-                inputs.append(batch)
-            return self.function(*inputs, **keywords)
+            return self.output(x, edge_index, weight, batch)
+
+    def output(
+        self, x: Tensor, edge_index: Tensor, weight: Tensor | None, batch: Tensor | None
+    ) -> Any:
+        """What the function returns, in whatever mode it is in."""
+        if self.takes_data:
+            return self.function(_as_data(x, edge_index, weight, batch))
+        inputs, keywords = [x, edge_index], {}
+        if weight is not None or self.needs_weights:
+            ones = torch.ones(edge_index.shape[1], dtype=self.precision, device=x.device)
+            keywords["edge_weight"] = ones if weight is None else weight
+        if self.names_batch:
+            keywords["batch"] = edge_index.new_zeros(len(x)) if batch is None else batch
+        elif batch is not None and self.takes_batches:
+            inputs.append(batch)
+        return self.function(*inputs, **keywords)
 
     @property
     def precision(self) -> torch.dtype:
         return self.x.dtype if self.x.is_floating_point() else torch.float32
+
+
+class Own(GraphModel):
+    """The user's model behind the interface of ours. Its modules are shared, not copied."""
+
+    taped = linear = sparse_input = False
+
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self.model, self.parts = model, nn.ModuleList(model.modules)
+
+    def propagate(self, x: Tensor, links: Links, batch: Tensor | None) -> Tensor:
+        edge_index, weight = links.edge_index, links.weight
+        if weight is not None and not self.model.takes_weights:
+            edge_index, weight = edge_index[:, weight > 0], None
+        model, graphs = self.model, 0 if batch is None else int(batch[-1]) + 1
+        if batch is None or model.takes_batches:
+            return model.form.logits(model.output(x, edge_index, weight, batch), graphs or len(x))
+        rows, start = [], 0
+        for graph, part in enumerate(x.split(batch.bincount().tolist())):
+            own = batch[edge_index[0]] == graph
+            inputs = (edge_index[:, own] - start, None if weight is None else weight[own], None)
+            rows.append(model.form.logits(model.output(part, *inputs), 1))
+            start += len(part)
+        return torch.cat(rows)
 
 
 def _rows(piece: Piece) -> int:

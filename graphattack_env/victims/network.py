@@ -5,12 +5,14 @@ from collections.abc import Iterable
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch_geometric.nn import GATConv
 from torch_geometric.utils import scatter
 
 from graphattack_env.victims.layers import weighted
+from graphattack_env.victims.links import GraphModel, Links
 
 
-class Network(nn.Module):
+class Network(GraphModel):
     """PyG layers in a row, then an optional pooling and an optional head.
 
     Args:
@@ -40,37 +42,26 @@ class Network(nn.Module):
         self.degree_input = degree_input
         self.act = act or nn.ReLU()
         self.dropout = dropout
-        self.units: (
-            Tensor | None
-        )  # a divisor for each feature, where some are too large to train on
-        self.register_buffer("units", None)
+        self.first_hidden = nn.Identity()  # a place for hooks
+        self.depth = len(self.convs)
+        self.linear = not any(isinstance(conv, GATConv) for conv in self.convs)
 
-    def forward(
-        self,
-        x: Tensor,
-        edge_index: Tensor,
-        batch: Tensor | None = None,
-        edge_weight: Tensor | None = None,
-    ) -> Tensor:
-        h = x if self.units is None else x / self.units
+    def propagate(self, x: Tensor, links: Links, batch: Tensor | None) -> Tensor:
+        h = self.scaled(x)
         if self.degree_input:
-            ones = x.new_ones(edge_index.shape[1]) if edge_weight is None else edge_weight
-            degree = scatter(ones, edge_index[1], dim_size=len(x))
-            h = torch.cat([h, degree.log1p().unsqueeze(-1)], dim=1)
+            h = torch.cat([h, links.degrees(x).log1p()], dim=1)
         if self.stem is not None:
             m = self.stem(h)
             h = self.act(m)
         for depth, conv in enumerate(self.convs, 1):
-            if edge_weight is None:
-                h = conv(h, edge_index)
-            else:
-                h = weighted(conv, h, edge_index, edge_weight)
+            h = conv(h, links.edge_index) if links.plain else weighted(conv, h, links)
             if self.stem is not None:
                 h = h + m
             if depth < len(self.convs) or len(self.head):
-                h = F.dropout(self.act(h), self.dropout, self.training)
+                h = self.first_hidden(self.act(h)) if depth == 1 else self.act(h)
+                h = F.dropout(h, self.dropout, self.training)
         if self.pool is not None:
-            batch = edge_index.new_zeros(len(h)) if batch is None else batch
+            batch = links.edge_index.new_zeros(len(h)) if batch is None else batch
             h = scatter(h, batch, reduce=self.pool)
         for depth, linear in enumerate(self.head):
             h = linear(self.act(h) if depth else h)

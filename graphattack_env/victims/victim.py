@@ -1,5 +1,7 @@
 """A model bound to its data: fast answers for attackers, plain ones for the judge."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -10,13 +12,19 @@ from graphattack_env.core.jit import kernel
 from graphattack_env.core.storage import content_hash
 from graphattack_env.victims.batches import Piece, graph_batch, receptive_field, renumber
 from graphattack_env.victims.fast.engine import Engine
+from graphattack_env.victims.links import GraphModel
 from graphattack_env.victims.model import Model
 from graphattack_env.victims.network import Network
 from graphattack_env.victims.outputs import UnusableModel
 
 WHOLE_GRAPH_EDGES = 1_000_000  # above this, a model of known depth only sees what a target needs
 BATCH_NODES = 20_000
+SLOW_SEARCH = 200_000  # queries, where each runs the plain model
 TIE = 2e-5  # two top logits this close, relative to their size, are left to the plain model
+
+
+Sieve = Callable[[np.ndarray], np.ndarray]
+"""Says which pairs of nodes a purifier lets through, whatever the rest of the graph."""
 
 
 @kernel
@@ -33,17 +41,37 @@ def _near_ties(logits: np.ndarray, tolerance: float, unit: float, out: np.ndarra
     return count
 
 
+def sifted(dataset: Dataset, sieve: Sieve | None) -> Dataset:
+    if sieve is None:
+        return dataset
+    pairs = dataset.graph.pairs()
+    return replace(dataset, graph=dataset.graph.with_pairs(pairs[sieve(pairs)]))
+
+
 class Victim:
     """Answers queries by the fastest path that agrees with `model`.
 
-    `network` is the model in a form whose depth and layers are known, where there is one.
+    Args:
+        batches: Whether the model gives the same answers for graphs side by side.
+        smooth: The same function as a `GraphModel`, where there is one.
+        network: The same function as layers for the kernels, on the edges that `sieve` keeps.
     """
 
+    defense = "none"  # with its definite settings
+
     def __init__(
-        self, name: str, dataset: Dataset, model: Model, network: Network | None, batches: bool
+        self,
+        name: str,
+        dataset: Dataset,
+        model: Model,
+        batches: bool,
+        smooth: GraphModel | None,
+        network: Network | None,
+        sieve: Sieve | None = None,
     ) -> None:
         self.name, self.dataset, self.graph = name, dataset, dataset.graph
         self.model, self.network, self.batches = model, network, batches
+        self.smooth, self.sieve = smooth, sieve
         self.engine: Engine | None = None
         self.tolerance, self.unit = TIE, 1.0  # `unit` is the size of a typical logit
         if network is not None:
@@ -53,9 +81,13 @@ class Victim:
     @property
     def search_limit(self) -> int:
         if self.engine is None:
-            return 1_000_000 if self.batches else 200_000
+            return 1_000_000 if self.batches else SLOW_SEARCH
         mean_size = self.graph.num_nodes // self.graph.num_cases
         return 500_000_000 // mean_size if self.graph.task == "graph" else 200_000_000
+
+    @property
+    def depth(self) -> int | None:
+        return None if self.smooth is None else self.smooth.depth
 
     @cached_property
     def digest(self) -> str:
@@ -63,8 +95,8 @@ class Victim:
 
     def scores(self, targets: np.ndarray, batch: np.ndarray) -> np.ndarray:
         """Logits of each target under its row of flips, with the plain model's verdict."""
-        if self.engine is not None:
-            return self._settle(self.engine.scores(targets, batch), targets, batch)
+        if self.engine is not None and batch.max(initial=0) < self.graph.num_nodes:
+            return self._settle(self.engine.scores(targets, self._sifted(batch)), targets, batch)
         if self.batches:
             return self._settle(self._batched(targets, batch), targets, batch)
         rows = [self.plain(t, unpad(flips)) for t, flips in zip(targets, batch, strict=True)]
@@ -72,22 +104,24 @@ class Victim:
 
     def plain(self, target: int, flips: np.ndarray) -> np.ndarray:
         """The model's own logits for one case, with no kernel involved."""
-        if self.network is not None and self.graph.task == "node":
-            logits = self._on_field(target, flips, len(self.network.convs))
+        if self.depth is not None and self.graph.task == "node":
+            logits = self._on_field(target, flips, self.depth)
             if self._is_huge or not self._unsure(logits[None]).size:
                 return logits
         return self._on_whole(target, flips)
+
+    def everywhere(self, flips: np.ndarray) -> np.ndarray:
+        """The model's own logits for every node."""
+        return self._on(np.arange(self.graph.num_nodes), self.graph.edge_index(0, flips), flips)
 
     def check_unchanged(self) -> None:
         """Refuse a model that has been trained further, or swapped, since it was bound."""
         targets = np.unique(np.linspace(0, self.graph.num_cases - 1, 8).astype(int)).tolist()
         if self.graph.task == "node" and not self._is_huge:
-            now, before = self._on_graph(as_flips()), self.clean
+            now, before = self.everywhere(as_flips()), self.clean
         else:
-            now, before = (
-                np.array([self.plain(t, as_flips()) for t in targets]),
-                self.clean[targets],
-            )
+            now = np.array([self.plain(target, as_flips()) for target in targets])
+            before = self.clean[targets]
         if self._error(now, before) > 50 * self.tolerance:
             raise UnusableModel(
                 "the model has changed since the environment was made; make it again"
@@ -95,21 +129,29 @@ class Victim:
 
     @property
     def _is_huge(self) -> bool:
-        return self.network is not None and self.graph.num_edges > WHOLE_GRAPH_EDGES
+        return self.depth is not None and self.graph.num_edges > WHOLE_GRAPH_EDGES
 
-    def _on_graph(self, flips: np.ndarray) -> np.ndarray:
-        nodes = np.arange(self.graph.num_nodes)
-        return self.model.numpy(Piece(nodes, self.graph.edge_index(0, flips)))
+    def _on(self, nodes: np.ndarray, edges: np.ndarray, flips: np.ndarray) -> np.ndarray:
+        x = self.dataset.edited_x(flips, nodes) if len(self.graph.featural(flips)) else None
+        return self.model.numpy(Piece(nodes, edges, x=x))
+
+    def _sifted(self, batch: np.ndarray) -> np.ndarray:
+        """Without the flips that the sieve makes void. Kernels want the padding last."""
+        if self.sieve is None:
+            return batch
+        void = (batch[..., 0] < 0) | ~self.sieve(batch.reshape(-1, 2)).reshape(batch.shape[:2])
+        order = np.argsort(void, axis=1, kind="stable")[..., None]
+        return np.take_along_axis(np.where(void[..., None], -1, batch), order, axis=1)
 
     def _on_whole(self, target: int, flips: np.ndarray) -> np.ndarray:
         if self.graph.task == "node":
-            return self._on_graph(flips)[target].copy()
+            return self.everywhere(flips)[target].copy()
         return self.model.numpy(graph_batch(self.graph, np.array([target]), flips[None]))[0]
 
     def _on_field(self, target: int, flips: np.ndarray, depth: int) -> np.ndarray:
         field = receptive_field(self.graph, target, depth, flips)
         edges = renumber(field, self.graph.edited(field.edge_index, flips))
-        return self.model.numpy(Piece(field.nodes, edges))[renumber(field, target)].copy()
+        return self._on(field.nodes, edges, flips)[renumber(field, target)].copy()
 
     def _batched(self, targets: np.ndarray, batch: np.ndarray | None) -> np.ndarray:
         step = max(1, BATCH_NODES * self.graph.num_cases // self.graph.num_nodes)
@@ -132,7 +174,7 @@ class Victim:
         targets = np.arange(self.graph.num_cases)
         nothing = np.empty((len(targets), 0, 2), np.int32)
         if self.graph.task == "node":
-            return self.scores(targets, nothing) if self._is_huge else self._on_graph(as_flips())
+            return self.scores(targets, nothing) if self._is_huge else self.everywhere(as_flips())
         if self.batches:
             return self._settle(self._batched(targets, None), targets, nothing)
         return np.array([self.plain(target, as_flips()) for target in targets.tolist()])
@@ -144,13 +186,13 @@ class Victim:
         flips = [self._trial_flips(target, rng) for target in targets]
         ask = self.plain if self._is_huge else self._on_whole
         expected = np.array([ask(*query) for query in zip(targets, flips, strict=True)])
-        engine = Engine(network, self.dataset, expected.shape[1])
+        engine = Engine(network, sifted(self.dataset, self.sieve), expected.shape[1])
         self.unit = float(np.abs(expected).max(axis=1).mean()) + 1e-30
-        error = self._error(engine.scores(targets, stack_flips(flips)), expected)
+        error = self._error(engine.scores(targets, self._sifted(stack_flips(flips))), expected)
         if error < 1e-3:
             self.engine, self.tolerance = engine, max(TIE, 30 * error)
         else:
-            self.network = None
+            self.network = self.smooth = None
 
     def _trial_flips(self, target: int, rng: np.random.Generator) -> np.ndarray:
         nodes = self.graph.nodes_of(target)

@@ -1,0 +1,116 @@
+"""The PGD topology attack (Xu et al. 2019).
+
+Each legal pair gets an amount s in [0, 1], with `sum(s) ≤ budget`. Projected ascent on the victim's
+own predictions sets the amounts, and the best of several samples from them is the attack. The
+projection keeps the largest amounts only, so that the relaxed graph stays sparse.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from graphattack_env.attacks.job import Attack, Job, Knowledge
+from graphattack_env.core.graph import as_flips
+from graphattack_env.core.oracle import GROUP
+from graphattack_env.core.settings import require_among, require_counts, require_numbers
+from graphattack_env.core.threat import Threat
+from graphattack_env.victims.gradients import GAINS, Relaxed
+
+MOST_PAIRS = 30_000_000
+SUPPORT = 50  # pairs that may have an amount, for each flip of the budget
+
+
+@dataclass(frozen=True)
+class PGD(Attack):
+    loss: str = "tanh"  # of the margin; or "cw", "ce" or "margin"
+    steps: int = 100
+    rate: float = 1.0  # how far the steepest pair moves in the first step
+    samples: int = 20
+
+    name = "pgd"
+    knowledge = Knowledge.WHITE_BOX
+
+    def __post_init__(self) -> None:
+        require_among(GAINS, loss=self.loss)
+        require_counts(steps=self.steps, samples=self.samples)
+        require_numbers(rate=self.rate)
+
+    def require(self, threat: Threat) -> None:
+        self.refuse(threat.rewire, "flips single edges and cannot rewire", "gradient")
+        require_listable(self, threat)
+
+    def __call__(self, job: Job) -> Iterator[np.ndarray]:
+        return (self.attack(job, target) for target in job.targets)
+
+    def attack(self, job: Job, target: int) -> np.ndarray:
+        pairs = job.threat.moves(target, as_flips())[:, 0]
+        return self.settle(job, target, pairs, np.zeros(len(pairs), np.float32), range(self.steps))
+
+    def settle(
+        self, job: Job, target: int, pairs: np.ndarray, state: np.ndarray, steps: range
+    ) -> np.ndarray:
+        """Ascend on these pairs, then sample."""
+        budget = int(job.threat.budgets[target])
+        if not budget or not len(pairs):
+            return pairs[:0]
+        relaxed = job.relax(target, pairs, self.loss)
+        for step in steps:
+            state = ascend(relaxed, state, budget, self.rate / np.sqrt(step + 1))
+            if step % 10 == 0 and not job.threat.whole and not job.transfer:
+                largest = _legal(job.threat, target, pairs, _ranked(state), budget)
+                if relaxed.outcome(largest)[1]:
+                    return pairs[largest]
+        ranked, rng = _ranked(state), job.rng(target)
+        draws = [ranked[rng.random(len(ranked)) < state[ranked]] for _ in range(self.samples)]
+        options = [_legal(job.threat, target, pairs, draw, budget) for draw in [ranked, *draws]]
+        distinct = {option.tobytes(): option for option in options}.values()
+        return pairs[max(distinct, key=lambda option: relaxed.outcome(option)[::-1])]
+
+
+def require_listable(attack: Attack, threat: Threat) -> None:
+    count = threat.count_moves(GROUP, as_flips()) if threat.whole else 0
+    reason = f"would hold all {count:,} legal flips in memory, and its limit is {MOST_PAIRS:,}"
+    attack.refuse(count > MOST_PAIRS, reason, "prbcd")
+
+
+def ascend(relaxed: Relaxed, state: np.ndarray, budget: int, rate: float) -> np.ndarray:
+    slopes = relaxed.gradient(state)
+    steepest = np.abs(slopes[state > 0]).max(initial=slopes.max())
+    if steepest > 0:
+        slopes /= steepest
+        slopes *= np.float32(rate)
+    return project(np.add(state, slopes, out=slopes), budget)
+
+
+def project(values: np.ndarray, budget: int) -> np.ndarray:
+    """The nearest point of `0 ≤ s ≤ 1, sum(s) ≤ budget` among those with a bounded support."""
+    kept, most = np.flatnonzero(values > 0), SUPPORT * budget + 1000
+    if len(kept) > most:
+        kept = kept[np.argpartition(values[kept], -most)[-most:]]
+    top, low = values[kept].astype(float), 0.0
+    high = top.max() if np.minimum(top, 1).sum() > budget else 0.0
+    while high - low > 1e-7 * (1 + high):
+        middle = (low + high) / 2
+        low, high = (middle, high) if (top - middle).clip(0, 1).sum() > budget else (low, middle)
+    state = np.zeros(len(values), np.float32)
+    state[kept] = (top - high).clip(0, 1)
+    return state
+
+
+def _ranked(state: np.ndarray) -> np.ndarray:
+    active = np.flatnonzero(state)
+    return active[np.argsort(-state[active], kind="stable")]
+
+
+def _legal(
+    threat: Threat, target: int, pairs: np.ndarray, ranked: np.ndarray, budget: int
+) -> np.ndarray:
+    """The first of the ranked pairs that fit the budget and are legal together."""
+    if not threat.order_matters:
+        return ranked[:budget]
+    kept: list[int] = []
+    for index in ranked:
+        if threat.allows(target, pairs[None, [*kept, index]])[0]:
+            kept.append(index)
+    return np.array(kept, np.int64)

@@ -1,0 +1,47 @@
+"""The user's own code, named as `file.py:function`."""
+
+import importlib.util
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from graphattack_env.core.storage import content_hash
+
+
+def is_reference(text: object) -> bool:
+    return isinstance(text, str) and ".py:" in text
+
+
+def source_of(reference: str) -> Path:
+    path = Path(reference.rpartition(":")[0]).resolve()
+    if not path.is_file():
+        raise FileNotFoundError(f"there is no Python file {reference.rpartition(':')[0]}")
+    return path
+
+
+@contextmanager
+def imported(reference: str) -> Iterator[Any]:
+    """Run the file and yield the object. Meanwhile it finds its neighbours, as a script would."""
+    path, name = source_of(reference), reference.rpartition(":")[2]
+    spec = importlib.util.spec_from_file_location(f"user_{content_hash(str(path))}", path)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    sys.path.insert(0, str(path.parent))
+    try:
+        spec.loader.exec_module(module)
+        if not callable(getattr(module, name, None)):
+            raise ValueError(f"{path.name} defines no function or model called {name!r}")
+        yield getattr(module, name)
+    finally:
+        sys.path.remove(str(path.parent))
+
+
+def load_reference(reference: str) -> Callable[..., Any]:
+    with imported(reference) as found:
+        return found
+
+
+def name_of(function: object) -> str:
+    return getattr(function, "__name__", type(function).__name__).strip("<>")

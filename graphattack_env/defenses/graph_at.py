@@ -1,0 +1,48 @@
+"""GraphAT (Feng et al. 2019): stay close to the neighbours' predictions under hostile features."""
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from graphattack_env.core.settings import require_counts, require_numbers
+from graphattack_env.defenses.kinds import Training
+from graphattack_env.victims.links import GraphModel
+from graphattack_env.victims.training import Lesson, Loss, Step
+
+
+@dataclass(frozen=True)
+class GraphAT(Training):
+    epsilon: float = 0.01  # the norm of each node's perturbation
+    beta: float = 1.0
+    neighbours: int = 2  # sampled for each node
+
+    name = "graph-at"
+    needs_nodes = True
+
+    def __post_init__(self) -> None:
+        require_numbers(epsilon=self.epsilon, beta=self.beta)
+        require_counts(neighbours=self.neighbours)
+
+    def loss(self, lesson: Lesson) -> Loss:
+        graph = lesson.dataset.graph
+        nodes = graph.degrees.nonzero()[0].repeat(self.neighbours)
+
+        def regularised(model: GraphModel, step: Step) -> Tensor:
+            places = (torch.rand(len(nodes)).double().numpy() * graph.degrees[nodes]).astype(int)
+            others = graph.adjacency.indices[graph.adjacency.indptr[nodes] + places]
+            x = lesson.x.detach().requires_grad_()
+            logits = step._replace(x=x).logits(model)
+            wanted = logits.detach()[others].softmax(1)
+
+            def divergence(logits: Tensor) -> Tensor:
+                total = F.kl_div(logits[nodes].log_softmax(1), wanted, reduction="sum")
+                return total / max(1, len(nodes))
+
+            (slope,) = torch.autograd.grad(divergence(logits), x)
+            hostile = lesson.x + self.epsilon * F.normalize(slope, dim=1, eps=1e-30)
+            penalty = divergence(step._replace(x=hostile).logits(model))
+            return lesson.loss(model, step) + self.beta * penalty
+
+        return regularised

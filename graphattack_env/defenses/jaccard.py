@@ -1,0 +1,78 @@
+"""Drop the edges whose ends have dissimilar features (Wu et al. 2019).
+
+Binary features are compared by their Jaccard index, and others by their cosine. Two rows of zeros
+count as alike. The rule does not look at the edges, so its relaxation is exact.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from graphattack_env.core.dataset import Dataset
+from graphattack_env.core.settings import require_among, require_numbers
+from graphattack_env.core.threat import Mismatch
+from graphattack_env.defenses.kinds import AUTO, Purifier
+from graphattack_env.victims.links import Links
+from graphattack_env.victims.victim import Sieve
+
+THRESHOLDS = {"jaccard": (0.01, 0.03, 0.05, 0.1), "cosine": (0.01, 0.1, 0.2, 0.4)}
+CELLS_A_PASS = 2**19
+
+
+@dataclass(frozen=True)
+class Jaccard(Purifier):
+    threshold: Any = 0.01  # less similar ends lose their edge; or "auto"
+    measure: str = AUTO
+
+    name = "jaccard"
+    local = True
+
+    def __post_init__(self) -> None:
+        require_among((*THRESHOLDS, AUTO), measure=self.measure)
+        if self.threshold != AUTO:
+            require_numbers(1, threshold=self.threshold)
+
+    def candidates(self, dataset: Dataset) -> list[Any]:
+        if self.measure == "jaccard" and not dataset.binary:
+            raise Mismatch("the Jaccard index needs binary features; use jaccard:measure=cosine")
+        fitting = "jaccard" if dataset.binary else "cosine"
+        measure = fitting if self.measure == AUTO else self.measure
+        thresholds = THRESHOLDS[measure] if self.threshold == AUTO else [self.threshold]
+        return [Jaccard(threshold, measure) for threshold in thresholds]
+
+    def purify(self, x: Tensor, links: Links, factored: bool) -> Links:
+        kept = self.sieve(x.detach().cpu().numpy())(links.edge_index.T.cpu().numpy())
+        mask = torch.as_tensor(kept, device=x.device)
+        weight = None if links.weight is None else links.weight[mask]
+        return replace(links, edge_index=links.edge_index[:, mask], weight=weight)
+
+    def sieve(self, x: Any) -> Sieve:
+        if self.measure == "cosine":
+            return _Similar(np.asarray(x, np.float32), self.threshold)
+        bits = np.packbits(x > 0.5, axis=1)
+        words = np.pad(bits, ((0, 0), (0, -bits.shape[1] % 8)))
+        return _Similar(np.ascontiguousarray(words).view(np.uint64), self.threshold)
+
+
+class _Similar:
+    def __init__(self, rows: np.ndarray, threshold: float) -> None:
+        self.rows, self.threshold, self.bits = rows, threshold, rows.dtype == np.uint64
+        self.sizes = self._common(rows, rows)
+
+    def _common(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        if self.bits:
+            return np.bitwise_count(a & b).sum(axis=1, dtype=np.int32)
+        return np.einsum("ij,ij->i", a, b, dtype=float)
+
+    def __call__(self, pairs: np.ndarray) -> np.ndarray:
+        kept, step = np.empty(len(pairs), bool), max(1, CELLS_A_PASS // self.rows.shape[1])
+        for start in range(0, len(pairs), step):
+            u, v = pairs[start : start + step].T
+            common, a, b = self._common(self.rows[u], self.rows[v]), self.sizes[u], self.sizes[v]
+            whole = a + b - common if self.bits else np.sqrt(a * b)
+            similarity = np.divide(common, whole, out=1.0 * (a == b), where=whole > 0)
+            kept[start : start + step] = similarity >= self.threshold
+        return kept

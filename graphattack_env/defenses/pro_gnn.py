@@ -1,0 +1,141 @@
+"""Pro-GNN (Jin et al. 2020): learn a sparse, low-rank, smooth graph S together with a GCN.
+
+As in the authors' code, the distance to A is a norm and not its square. S stays symmetric, so the
+nuclear norm needs an eigendecomposition and no SVD. That is nearly all of the cost, so the
+shrinkage of `period` epochs is applied at once. The other gradients are in closed form.
+"""
+
+import copy
+from dataclasses import dataclass, field
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from graphattack_env.core.dataset import Dataset
+from graphattack_env.core.progress import track
+from graphattack_env.core.settings import require_counts, require_numbers
+from graphattack_env.core.threat import Mismatch
+from graphattack_env.defenses.kinds import Design
+from graphattack_env.victims.architectures import Architecture
+from graphattack_env.victims.links import GraphModel, Links
+from graphattack_env.victims.tape import Tape
+from graphattack_env.victims.training import Lesson
+
+MOST_NODES = 10_000
+INNER_STEPS, MOMENTUM, PATIENCE = 2, 0.9, 100
+
+
+@dataclass(frozen=True)
+class DenseLinks(Links):
+    matrix: Tensor = field(kw_only=True)
+    row_sums: Tensor = field(kw_only=True)
+
+    @property
+    def plain(self) -> bool:
+        return False
+
+    def sum(self, h: Tensor) -> Tensor:
+        return self.recorded(self.matrix @ h, h)
+
+    def degrees(self, like: Tensor) -> Tensor:
+        sums = self.row_sums.clone().requires_grad_(self.tape is not None)
+        return self.recorded(sums, torch.ones_like(sums))
+
+
+class LearntGraphGCN(GraphModel):
+    """It answers from the graph that it has learnt, whatever edges it is given."""
+
+    taped = False
+    graph: Tensor
+
+    def __init__(self, dataset: Dataset) -> None:
+        super().__init__()
+        self.gcn = Architecture("gcn").network("node", dataset.x.shape[1], len(dataset.classes))
+        self.register_buffer("graph", torch.zeros((dataset.graph.num_nodes,) * 2))
+
+    def links(self, tape: Tape | None = None) -> DenseLinks:
+        none, sums = self.graph.new_zeros(2, 0), self.graph.sum(1, keepdim=True)
+        return DenseLinks(none, tape=tape, matrix=self.graph, row_sums=sums)
+
+    def propagate(self, x: Tensor, links: Links, batch: Tensor | None) -> Tensor:
+        own = links if isinstance(links, DenseLinks) else self.links()
+        return self.gcn.propagate(self.scaled(x), own, None)
+
+
+@dataclass(frozen=True)
+class ProGNN(Design):
+    l1: float = 5e-4
+    nuclear: float = 1.5
+    smoothing: float = 1e-3
+    rate: float = 0.01  # for S
+    epochs: int = 400
+    period: int = 10
+
+    name = "pro-gnn"
+    needs_poisoning = True
+
+    def __post_init__(self) -> None:
+        require_numbers(l1=self.l1, nuclear=self.nuclear, smoothing=self.smoothing, rate=self.rate)
+        require_counts(epochs=self.epochs, period=self.period)
+
+    def candidates(self, dataset: Dataset) -> list["ProGNN"]:
+        if dataset.graph.num_nodes > MOST_NODES:
+            raise Mismatch(f"pro-gnn is dense, and its limit is {MOST_NODES:,} nodes; use jaccard")
+        return [self]
+
+    def build(self, dataset: Dataset) -> GraphModel:
+        return LearntGraphGCN(dataset)
+
+    def train(self, model: LearntGraphGCN, lesson: Lesson) -> None:
+        data, s, steps = lesson.dataset, model.graph, lesson.steps(model)
+        step, val = steps(data.train), steps(data.val if len(data.val) else data.train)
+        given = step.links.sum(torch.eye(len(s)).to(s)).clamp(0, 1)
+        s.copy_(given)
+        x = model.scaled(lesson.x)
+        gram, speed, spare = x @ x.T, torch.zeros_like(s), torch.empty_like(s)
+        optimizer = torch.optim.Adam(model.parameters(), 0.01, weight_decay=5e-4, fused=True)
+        best, since, weights = (-1.0, 0.0), 0, model.state_dict()
+        for epoch in track(range(1, self.epochs + 1), "Learning the graph"):
+            model.train()
+            tape = Tape()
+            loss = lesson.loss(model, step._replace(links=model.links(tape)))
+            left, right, _ = tape.backward(loss, next(model.parameters()))[1].terms[0]
+            both = torch.cat([left, right], dim=1)
+            speed.addmm_(both, both.roll(left.shape[1], dims=1).T, beta=MOMENTUM, alpha=0.5)
+            gaps = torch.sub(s, given, out=spare).ravel()
+            speed.add_(spare, alpha=max(float(gaps @ gaps), 1e-24) ** -0.5)
+            speed.add_(smoothness_gradient(s, gram, spare), alpha=self.smoothing)
+            s.add_(speed, alpha=-self.rate)
+            if epoch % self.period == 0:
+                s.copy_(shrunk(s, self.period * self.rate * self.nuclear))
+            s.sub_(self.rate * self.l1).clamp_(0, 1)
+
+            links = model.links()
+            for _ in range(INNER_STEPS):
+                optimizer.zero_grad()
+                lesson.loss(model, step._replace(links=links)).backward()
+                optimizer.step()
+            with torch.no_grad():
+                logits = val._replace(links=links).logits(model.eval())[val.rows]
+            right_ones = float((logits.argmax(1) == val.labels).sum())
+            if (score := (right_ones, -float(F.cross_entropy(logits, val.labels)))) > best:
+                best, since, weights = score, epoch, copy.deepcopy(model.state_dict())
+            if epoch - since >= PATIENCE:
+                break
+        model.load_state_dict(weights)
+
+
+def smoothness_gradient(s: Tensor, gram: Tensor, out: Tensor) -> Tensor:
+    """The gradient of `tr(XᵀLX)` for the normalised Laplacian L of S, where `gram = X·Xᵀ`."""
+    r = (s.sum(1) + 1e-3).rsqrt()
+    by_degree = (r**3 * (torch.mul(s, gram, out=out) @ r) + 1e-3 * r**4 * gram.diagonal()) / 2
+    torch.outer(-r, r, out=out).mul_(gram)
+    return out.add_(by_degree).add_(by_degree[:, None])
+
+
+def shrunk(s: Tensor, amount: float) -> Tensor:
+    """The proximal step of the nuclear norm: every singular value less `amount`, down to 0."""
+    values, vectors = torch.linalg.eigh(s)
+    kept = values.abs() > amount
+    return (vectors[:, kept] * F.softshrink(values[kept], amount)) @ vectors[:, kept].T

@@ -1,0 +1,71 @@
+"""Soft-median aggregation (Geisler et al. 2021): messages far from their median count for less."""
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch_geometric.utils import scatter
+
+from graphattack_env.core.dataset import Dataset
+from graphattack_env.core.settings import require_counts, require_numbers
+from graphattack_env.defenses.kinds import Design
+from graphattack_env.victims.links import GraphModel, Links, neighbour_sum
+
+
+def weighted_median(z: Tensor, edges: Tensor, weight: Tensor) -> Tensor:
+    """For each node and column, the lower median of the messages that it gets."""
+    with torch.no_grad():
+        (source, sink), weight = edges[:, weight > 0], weight[weight > 0].double()
+        ranks = z.T.argsort(dim=1).argsort(dim=1)
+        order = (sink * len(z) + ranks[:, source]).argsort(dim=1)
+        totals = scatter(weight, sink, dim_size=len(z))
+        halves = totals.cumsum(0) - totals * (0.5 + 1e-6)
+        places = torch.searchsorted(weight[order].cumsum(1), halves.repeat(z.shape[1], 1))
+    return z.gather(0, source[order.gather(1, places)].T)
+
+
+class SoftMedianGCN(GraphModel):
+    depth = 2
+    taped = linear = False
+
+    def __init__(self, features: int, width: int, classes: int, temperature: float) -> None:
+        super().__init__()
+        self.first, self.second = nn.Linear(features, width), nn.Linear(width, classes)
+        self.temperature, self.first_hidden = temperature, nn.Identity()
+
+    def propagate(self, x: Tensor, links: Links, batch: Tensor | None) -> Tensor:
+        z = self.first(self.scaled(x))
+        loops = torch.arange(len(z), device=z.device).expand(2, -1)
+        source, sink = edges = torch.cat([links.edge_index, loops], dim=1)
+        scale = (links.degrees(z)[:, 0] + 1).rsqrt()
+        weight = torch.cat([links.weights(z), z.new_ones(len(z))]) * scale[source] * scale[sink]
+
+        def aggregate(z: Tensor) -> Tensor:
+            gaps = z.index_select(0, source) - weighted_median(z, edges, weight)[sink]
+            distance = (gaps.square().mean(1) + 1e-8).sqrt() / self.temperature
+            present = distance.detach().masked_fill(weight == 0, torch.inf)
+            nearest = scatter(present, sink, dim_size=len(z), reduce="min")
+            soft = weight * (nearest[sink] - distance).clamp(max=20).exp()
+            sums = scatter(torch.stack([weight, soft], dim=1), sink, dim_size=len(z))
+            return neighbour_sum(z, edges, soft) * (sums[:, :1] / sums[:, 1:])
+
+        h = F.dropout(self.first_hidden(aggregate(z).relu()), 0.5, self.training)
+        return aggregate(self.second(h))
+
+
+@dataclass(frozen=True)
+class SoftMedian(Design):
+    temperature: float = 0.5  # near 0 it is a median, and when large a GCN's mean
+    width: int = 16
+
+    name = "soft-median"
+
+    def __post_init__(self) -> None:
+        require_counts(width=self.width)
+        require_numbers(temperature=self.temperature)
+        if not self.temperature:
+            raise ValueError("temperature must be above 0")
+
+    def build(self, dataset: Dataset) -> GraphModel:
+        return SoftMedianGCN(dataset.x.shape[1], self.width, len(dataset.classes), self.temperature)

@@ -1,0 +1,130 @@
+"""The units of a study's work: plain data that any worker can carry out."""
+
+import errno
+import functools
+import threading
+import traceback
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from filelock import FileLock
+
+from graphattack_env.agents.agent import MANIFEST, Agent, load_agent
+from graphattack_env.agents.training import train_on
+from graphattack_env.core.dataset import Dataset
+from graphattack_env.core.naming import options_of
+from graphattack_env.core.progress import console
+from graphattack_env.core.references import is_reference, load_reference
+from graphattack_env.core.threads import limit_threads
+from graphattack_env.data.load import load_dataset
+from graphattack_env.envs.problem import Keywords, Problem
+from graphattack_env.envs.registration import Kind
+from graphattack_env.evaluation.judge import prepare
+from graphattack_env.evaluation.results import Entry
+from graphattack_env.evaluation.targets import select
+from graphattack_env.studies.file import Source
+from graphattack_env.studies.folder import Folder
+
+DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG)
+_one_at_a_time = threading.Lock()  # training seeds torch's global generator
+
+
+@dataclass(frozen=True)
+class Setting:
+    """All that makes a `Problem`. `run` tells one run from the next, whose files may differ."""
+
+    kind: Kind
+    source: Source
+    keywords: Keywords
+    folder: Folder
+    run: str
+
+    def outline(self) -> Problem:
+        dataset = _dataset(self.source, self.keywords.victim_seed, self.run)
+        problem = Problem.outline(self.kind, replace(self.keywords, dataset=dataset))
+        return replace(problem, recipe=replace(problem.recipe, folder=self.folder.victims))
+
+    def problem(self) -> Problem:
+        return _problem(self)
+
+    def work(self) -> None:
+        self.problem()
+
+
+@functools.lru_cache(2)
+def _dataset(source: Source, seed: int, _: str) -> Dataset:
+    data = load_reference(source.source)() if is_reference(source.source) else source.source
+    return replace(load_dataset(data, seed=seed, **dict(source.options)), name=source.name)
+
+
+@functools.lru_cache(2)
+def _problem(setting: Setting) -> Problem:
+    return setting.outline().ready()
+
+
+@dataclass(frozen=True)
+class Schooling:
+    """An agent to train. It never resumes, which would make it depend on when it was stopped."""
+
+    setting: Setting
+    algorithm: str  # with its settings
+    seed: int
+    key: str
+
+    def work(self) -> Agent:
+        path, device = self.setting.folder.agents / self.key, self.setting.keywords.device
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{path}.lock"):
+            if not (path / MANIFEST).exists():
+                name, settings = self.algorithm.partition(":")[0], options_of(self.algorithm)
+                train_on(self.setting.problem(), name, self.seed, None, device, settings).save(path)
+        return load_agent(path, device)
+
+
+@dataclass(frozen=True)
+class Cell:
+    entry: Entry
+    key: str
+    setting: Setting
+    attack: str | Path | Schooling  # a name or a function, a saved agent, or one to train
+    max_queries: int | None
+    split: str
+    targets: Any
+    chooser: Setting  # whose victim picks the targets, so that all columns have the same ones
+
+    def cases(self, problem: Problem) -> np.ndarray:
+        chooser = self.chooser.problem() if self.targets == "nettack" else problem
+        return select(chooser, self.split, self.targets, self.entry.seed)
+
+    def work(self) -> None:
+        folder = self.setting.folder
+        if folder.has(self.key):  # another run on this folder got there first
+            return
+        problem, attack = self.setting.problem(), self.attack
+        given: Any = attack.work() if isinstance(attack, Schooling) else attack
+        given = (
+            load_agent(given, self.setting.keywords.device) if isinstance(given, Path) else given
+        )
+        options = (self.split, self.entry.seed, self.max_queries)
+        folder.record(self.key, prepare(problem, given, self.cases(problem), *options)())
+
+
+Task = Setting | Schooling | Cell
+
+
+def carry_out(task: Task) -> str | None:
+    """Do a task on one thread, as on every worker, and return the trace of any failure."""
+    with _one_at_a_time:
+        console.quiet = True
+        torch.set_num_threads(1)
+        limit_threads(1)
+        try:
+            task.work()
+        except Exception as error:
+            if isinstance(error, OSError) and error.errno in DISK_ERRORS:
+                raise
+            return f"{type(error).__name__}: {error}\n\n{traceback.format_exc()}"
+    return None

@@ -1,0 +1,112 @@
+"""Reading a study file. Paths in it are relative to the file."""
+
+import tomllib
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from graphattack_env.core.naming import unknown
+from graphattack_env.core.references import is_reference
+from graphattack_env.core.settings import require_among, require_counts
+from graphattack_env.defenses.registry import split_names
+from graphattack_env.envs.registration import Kind, find_kind
+
+AXES = ("datasets", "victims", "defenses", "attacks", "budgets", "seeds")
+KEYWORDS = ("edits", "hops", "radius", "feature_flips", "feedback", "poisoned", "victim_seed")
+KEYWORDS += ("window", "device")  # type: ignore[assignment]
+FILE_OPTIONS = ("nodes", "feature_file")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A data set as the study names it."""
+
+    name: str
+    source: str
+    options: tuple[tuple[str, Any], ...] = ()
+
+
+@dataclass(frozen=True)
+class Study:
+    home: Path
+    title: str
+    env: Kind
+    datasets: list[Source]
+    victims: list[str]
+    defenses: list[str]
+    attacks: list[str]
+    budgets: list[Any]
+    seeds: list[int]
+    keywords: dict[str, Any]
+    split: str = "test"
+    targets: Any = "all"
+    max_queries: int | None = None
+
+    def located(self, text: str) -> str:
+        """A name, or names joined by "+", with any `file.py:function` made absolute."""
+        parts = (str(self.home / p) if is_reference(p) else p for p in split_names(text))
+        return "+".join(parts)
+
+
+def read_study(path: str | Path) -> Study:
+    path = Path(path)
+    try:
+        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise ValueError(f"{path} is not TOML in UTF-8: {error}") from None
+    known = [field.name for field in fields(Study) if field.name not in ("home", "keywords")]
+    known += KEYWORDS
+    faults = [unknown("key", key, known) for key in content if key not in known]
+    faults += [f"{key} is missing" for key in ("env", "attacks") if key not in content]
+    if faults:
+        raise ValueError(listed(path, faults))
+
+    kind, home = find_kind(str(content.pop("env"))), path.resolve().parent
+    defaults: Any = ([kind.dataset], [kind.victim], ["none"], [], [kind.budget], [0])
+    axes = {axis: content.pop(axis, default) for axis, default in zip(AXES, defaults, strict=True)}
+    faults = [fault for axis, values in axes.items() if (fault := _fault(axis, values))]
+    if faults:
+        raise ValueError(listed(path, faults))
+    axes["datasets"] = [_source(given, home) for given in axes["datasets"]]
+    if len({source.name for source in axes["datasets"]}) < len(axes["datasets"]):
+        raise ValueError(f"{path}: two data sets have one name; give each a table with a name")
+    keywords = {key: content.pop(key) for key in KEYWORDS if key in content}
+    for key in ("hops", "radius"):  # TOML has no null
+        if str(keywords.get(key)).lower() == "none" and key in keywords:
+            keywords[key] = None
+    require_among(("train", "val", "test"), split=content.get("split", "test"))
+    require_counts(0, max_queries=content.get("max_queries", 0))
+    title = str(content.pop("title", path.stem))
+    return Study(home, title, kind, **axes, keywords=keywords, **content)
+
+
+def listed(path: str | Path, faults: list[str]) -> str:
+    return "\n  ".join([f"{path} has mistakes:", *dict.fromkeys(faults)])
+
+
+def _fault(axis: str, values: Any) -> str | None:
+    kinds = {"datasets": (str, dict), "budgets": (int, float, str), "seeds": (int,)}.get(
+        axis, (str,)
+    )
+    if not isinstance(values, list) or not values:
+        return f"{axis} must be a list of at least one entry, not {values!r}"
+    for place, value in enumerate(values):
+        if type(value) not in kinds or (axis == "seeds" and value < 0):
+            return f"{value!r} cannot be one of the {axis}"
+        if value in values[:place]:
+            return f"{axis} lists {value!r} twice"
+        if isinstance(value, dict) and not isinstance(value.get("source"), str):
+            return f"the data set {value!r} needs a source, which is a name or a path"
+    return None
+
+
+def _source(given: str | dict[str, Any], home: Path) -> Source:
+    options: dict[str, Any] = {"source": given} if isinstance(given, str) else dict(given)
+    source = options.pop("source")
+    name = str(options.pop("name", source))
+    if is_reference(source) or Path(home, source).exists():
+        source = str(home / source)
+    for key, value in options.items():
+        options[key] = str(home / value) if key in FILE_OPTIONS else value
+        options[key] = tuple(value) if isinstance(value, list) else options[key]
+    return Source(name, source, tuple(sorted(options.items())))

@@ -1,0 +1,93 @@
+"""The folder of a study: a list of its cells, a file for each result, and the tables."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+
+from graphattack_env.core.storage import read_versioned, write_text, write_versioned
+from graphattack_env.data.export import write_csv
+from graphattack_env.evaluation.report import Report
+from graphattack_env.evaluation.results import DONE, FAILED, REFUSED, Entry, Results
+from graphattack_env.evaluation.stored import load_report
+
+FORMAT, FAILURE, VERSION = "graphattack-study", "graphattack-failure", 1
+Listing = list[tuple[str, Entry]]  # each cell with its key
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+
+    @property
+    def victims(self) -> Path:
+        return self.path / "victims"
+
+    @property
+    def agents(self) -> Path:
+        return self.path / "agents"
+
+    @property
+    def manifest(self) -> Path:
+        return self.path / "study.json"
+
+    def result(self, key: str) -> Path:
+        return self.path / "cells" / f"{key}.json"
+
+    def failure(self, key: str) -> Path:
+        return self.path / "failures" / f"{key}.json"
+
+    def has(self, key: str) -> bool:
+        return self.result(key).exists()
+
+    def record(self, key: str, report: Report) -> None:
+        report.save(self.result(key))
+        self.failure(key).unlink(missing_ok=True)
+
+    def record_failure(self, key: str, trace: str) -> None:
+        write_versioned(self.failure(key), FAILURE, VERSION, {"trace": trace.splitlines()})
+
+    def announce(self, title: str, listing: Listing) -> None:
+        cells = [{"key": key} | entry._asdict() for key, entry in listing]
+        write_versioned(self.manifest, FORMAT, VERSION, {"title": title, "cells": cells})
+
+    def results(self, title: str, listing: Listing) -> Results:
+        return Results(title, [self._filled(key, entry) for key, entry in listing])
+
+    def publish(
+        self, title: str, listing: Listing, with_graph: Callable[[Entry], Report | None]
+    ) -> Results:
+        """Write the tables and the page from all that is finished."""
+        from graphattack_env.evaluation.page import write_page
+
+        with FileLock(self.path / ".tables.lock"):  # or a slow run could write stale tables last
+            results = self.results(title, listing)
+            grid = results.grid()
+            write_csv(results.table, self.path / "table.csv")
+            write_csv(results.cells, self.path / "cells.csv")
+            write_text(self.path / "table.md", grid.markdown())
+            write_text(self.path / "table.tex", grid.latex())
+            write_page(self.path / "report.html", results, with_graph, grid)
+        return results
+
+    def _filled(self, key: str, entry: Entry) -> Entry:
+        if entry.status != REFUSED and self.has(key):
+            return entry._replace(status=DONE, report=load_report(self.result(key)))
+        if entry.status != REFUSED and self.failure(key).exists():
+            trace = read_versioned(self.failure(key), FAILURE, VERSION)["trace"]
+            return entry._replace(status=FAILED, reason=trace[0])
+        return entry
+
+
+def load_study(out: str | Path) -> Results:
+    """The results in a study's folder, as far as they are finished."""
+    folder = Folder(Path(out))
+    if not folder.manifest.is_file():
+        raise FileNotFoundError(f"there is no study in {out}: {folder.manifest.name} is missing")
+    content = read_versioned(folder.manifest, FORMAT, VERSION)
+    try:
+        title, listing = content["title"], [(c.pop("key"), Entry(**c)) for c in content["cells"]]
+    except (KeyError, TypeError, AttributeError) as error:
+        raise ValueError(f"{folder.manifest} is damaged: {error!r}") from error
+    return folder.results(title, listing)

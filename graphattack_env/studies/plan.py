@@ -1,0 +1,183 @@
+"""From a study file to its cells. Everything is checked here, and nothing is trained."""
+
+import itertools
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from graphattack_env.agents.agent import MANIFEST, load_agent
+from graphattack_env.agents.registry import ALGORITHMS
+from graphattack_env.agents.training import settings_for
+from graphattack_env.attacks.registry import ATTACKS
+from graphattack_env.core.naming import base_name, options_of, take_option, unknown
+from graphattack_env.core.references import is_reference, source_of
+from graphattack_env.core.settings import require_counts
+from graphattack_env.core.storage import content_hash
+from graphattack_env.core.threat import Mismatch
+from graphattack_env.defenses.registry import as_defenses, split_names
+from graphattack_env.envs.problem import Keywords, Problem
+from graphattack_env.evaluation.attackers import enter
+from graphattack_env.evaluation.results import REFUSED, Entry
+from graphattack_env.evaluation.targets import select
+from graphattack_env.studies.cells import Cell, Schooling, Setting
+from graphattack_env.studies.file import Source, Study, listed, read_study
+from graphattack_env.studies.folder import Folder, Listing
+from graphattack_env.victims.architectures import Architecture
+from graphattack_env.victims.binding import bind
+
+MOST_CELLS = 100_000
+USERS_ERRORS = (ValueError, TypeError, OSError)
+
+
+@dataclass(frozen=True)
+class Plan:
+    title: str
+    folder: Folder
+    cells: list[Cell]  # in the order of work, which keeps those with one victim together
+    listing: Listing  # in the order of the table, with the pairings that make no sense
+
+    def refusals(self) -> list[str]:
+        refused = (entry for _, entry in self.listing if entry.status == REFUSED)
+        names = {e: f"{e.attack} on {e.dataset}, {e.victim}, defense {e.defense}" for e in refused}
+        return list(dict.fromkeys(f"{name}: {entry.reason}" for entry, name in names.items()))
+
+
+def plan(path: str | Path, out: str | Path) -> Plan:
+    study, folder = read_study(path), Folder(Path(out).resolve())
+    axes = (
+        study.datasets,
+        study.victims,
+        study.defenses,
+        study.budgets,
+        study.attacks,
+        study.seeds,
+    )
+    places = list(itertools.islice(itertools.product(*axes), MOST_CELLS + 1))
+    if len(places) > MOST_CELLS:
+        raise ValueError(f"{path} has more than {MOST_CELLS:,} cells, which is the limit; split it")
+    planner, cells = _Planner(study, folder), []
+    faults = planner.misspelt()
+    entries = {place: Entry(place[0].name, *place[1:]) for place in places}
+    keys = dict.fromkeys(places, "")
+    order = sorted(places, key=lambda p: (study.datasets.index(p[0]), p[5])) if not faults else []
+    for place in order:
+        try:
+            cells.append(planner.cell(place[0], entries[place]))
+            keys[place] = cells[-1].key
+        except Mismatch as error:
+            entries[place] = entries[place]._replace(status=REFUSED, reason=str(error))
+        except USERS_ERRORS as error:
+            faults.append(str(error))
+    result = Plan(study.title, folder, cells, [(keys[place], entries[place]) for place in places])
+    if faults or not cells:
+        raise ValueError(listed(path, faults or result.refusals()))
+    return result
+
+
+class _Planner:
+    def __init__(self, study: Study, folder: Folder) -> None:
+        self.study, self.folder, self.run = study, folder, uuid.uuid4().hex
+        self.outline = _remembering(self._outline)
+        self.code = cache(self._code)
+
+    def misspelt(self) -> list[str]:
+        """The faults of single names, all at once."""
+        study, faults = self.study, []
+        checks: list[tuple[Callable[[str], object], list[str]]] = [
+            (lambda text: self.code(text) or Architecture.parse(text), study.victims),
+            (lambda text: as_defenses(study.located(text)), study.defenses),
+            (self._require_attack, study.attacks),
+        ]
+        for check, names in checks:
+            for name in names:
+                try:
+                    check(name)
+                except USERS_ERRORS as error:
+                    faults.append(str(error))
+        return faults
+
+    def cell(self, source: Source, entry: Entry) -> Cell:
+        study, setting = self.study, self._setting(source, entry)
+        problem, identity = self.outline(setting)
+        chooser = self._setting(source, entry._replace(victim=study.victims[0], defense="none"))
+        chooser = replace(chooser, keywords=replace(chooser.keywords, poisoned=False))
+        targets = study.targets
+        if targets == "nettack":
+            identity = content_hash(identity, self.outline(chooser)[1])
+        elif problem.dataset.classes:
+            select(problem, study.split, targets, entry.seed)
+        attack, max_queries, name = self._attack(problem, source, entry)
+        key = content_hash(identity, name, max_queries, study.split, targets, entry.seed)
+        return Cell(entry, key, setting, attack, max_queries, study.split, targets, chooser)
+
+    def _setting(self, source: Source, entry: Entry) -> Setting:
+        study = self.study
+        own = {"victim": study.located(entry.victim), "defense": study.located(entry.defense)}
+        given = {"victim_seed": entry.seed, "budget": entry.budget} | own | study.keywords
+        return Setting(study.env, source, Keywords.parse(given), self.folder, self.run)
+
+    def _outline(self, setting: Setting) -> tuple[Problem, str]:
+        """The problem, and a hash of its settings and data in which no path has a part."""
+        problem, keywords = setting.outline(), setting.keywords
+        data, recipe = problem.dataset, problem.recipe
+        victim = recipe.victim
+        if not recipe.built_in:  # its weights may come from another file than its code
+            victim = self.code(keywords.victim), bind(victim, data).digest
+        ids = None if data.graph.ids is None else data.graph.ids.tolist()
+        contents = (data.name, data.digest, data.classes, ids, victim, self.code(keywords.defense))
+        rest = (problem.threat.settings(), problem.feedback, problem.victim_seed, problem.runs)
+        parts = (*contents, str(recipe), *rest, problem.window, recipe.device.type)
+        return problem, content_hash(setting.kind.name, *parts)
+
+    def _attack(self, problem: Problem, source: Source, entry: Entry) -> tuple[Any, Any, Any]:
+        """The attack, its cap on queries, and what tells it from any other."""
+        study = self.study
+        if is_reference(entry.attack):
+            enter(study.located(entry.attack), problem)
+            return study.located(entry.attack), study.max_queries, self.code(entry.attack)
+        text, max_queries = take_option(entry.attack, "max_queries", study.max_queries)
+        require_counts(0, max_queries=max_queries or 0)
+        if base_name(text) in ATTACKS:
+            return text, max_queries, (text, enter(text, problem).attack)
+        if base_name(text) not in ALGORITHMS:
+            load_agent(saved := study.home / text).require_fit(problem)
+            return saved, max_queries, (saved / MANIFEST).read_bytes()
+        text, home = take_option(text, "on", source.name)
+        school = next((s for s in study.datasets if s.name == home), Source(str(home), str(home)))
+        setting = self._setting(school, entry)
+        taught, identity = self.outline(setting)
+        settings = settings_for(taught, base_name(text), options_of(text))
+        key = content_hash(identity, base_name(text), settings, entry.seed)
+        return Schooling(setting, text.lower(), entry.seed, key), max_queries, key
+
+    def _require_attack(self, text: str) -> None:
+        saved = self.study.home / take_option(text, "max_queries")[0] / MANIFEST
+        if not (self.code(text) or base_name(text) in (*ATTACKS, *ALGORITHMS) or saved.exists()):
+            raise ValueError(unknown("attack", base_name(text), [*ATTACKS, *ALGORITHMS]))
+
+    def _code(self, text: str) -> list[tuple[str, str]]:
+        """The user's functions that a name refers to, each with a hash of its file."""
+        references = filter(is_reference, split_names(self.study.located(text)))
+        return [(r.rpartition(":")[2], content_hash(source_of(r).read_bytes())) for r in references]
+
+
+def _remembering(function: Callable[[Setting], Any]) -> Callable[[Setting], Any]:
+    """Keep the last few outcomes, errors too: a data set that fails should fail only once."""
+    outcomes: dict[Setting, Any] = {}
+
+    def remembered(setting: Setting) -> Any:
+        if setting not in outcomes:
+            if len(outcomes) >= 8:
+                del outcomes[next(iter(outcomes))]
+            try:
+                outcomes[setting] = function(setting)
+            except USERS_ERRORS as error:
+                outcomes[setting] = error
+        if isinstance(outcomes[setting], Exception):
+            raise outcomes[setting]
+        return outcomes[setting]
+
+    return remembered

@@ -1,0 +1,78 @@
+"""Gradients for millions of absent edges, at the price of one pass over the present ones.
+
+Where a model computes `out = A·h`, the gradient for entry (v, u) of A is `<grad out[v], h[u]>`. So
+the gradients for all pairs are a product of two thin matrices, which the tape collects.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+PAIRS_A_PASS = 2**16
+
+
+class Attention(NamedTuple):
+    """`out[v] = Σ w·e(v, u)·z[u] / Σ w·e(v, u)` for each head."""
+
+    out: Tensor  # (nodes, heads, width)
+    z: Tensor
+    share: Callable[[Tensor, Tensor, int], Tensor]  # e(v, u) / Σ w·e(v, ·), given v, u and the head
+
+
+class Term(NamedTuple):
+    left: Tensor
+    right: Tensor
+    gate: Callable[[Tensor, Tensor], Tensor] | None = None
+
+
+@dataclass(frozen=True)
+class PairGradients:
+    """The gradient for a flip, which changes both directions of its pair."""
+
+    terms: list[Term]
+
+    def matrix(self) -> Tensor:
+        (left, right, _), *gated = self.terms
+        total = left @ right.T
+        nodes = torch.arange(len(total), device=total.device)
+        for left, right, gate in gated:
+            assert gate is not None
+            total += (left @ right.T).mul_(gate(nodes[:, None], nodes))
+        return total + total.T
+
+    def at(self, u: Tensor, v: Tensor) -> Tensor:
+        nodes = len(self.terms[0].left)
+        if 16 * len(u) > nodes**2:
+            return self.matrix()[u, v]
+        blocks = zip(u.split(PAIRS_A_PASS), v.split(PAIRS_A_PASS), strict=True)
+        return torch.cat([self._one_way(a, b) + self._one_way(b, a) for a, b in blocks])
+
+    def _one_way(self, sinks: Tensor, sources: Tensor) -> Tensor:
+        total = self.terms[0].left.new_zeros(len(sinks))
+        for left, right, gate in self.terms:
+            dots = torch.linalg.vecdot(left.index_select(0, sinks), right.index_select(0, sources))
+            total += dots if gate is None else dots * gate(sinks, sources)
+        return total
+
+
+@dataclass(frozen=True)
+class Tape:
+    sums: list[tuple[Tensor, Tensor]] = field(default_factory=list)  # (out, h)
+    attentions: list[Attention] = field(default_factory=list)
+
+    def backward(self, loss: Tensor, leaf: Tensor) -> tuple[Tensor, PairGradients]:
+        """The gradient for `leaf`, on which the edge weights depend, and those for all pairs."""
+        outs = [entry[0] for entry in (*self.sums, *self.attentions)]
+        own, *grads = torch.autograd.grad(loss, [leaf, *outs], materialize_grads=True)
+        none = outs[0].new_zeros(len(outs[0]), 0)
+        lefts, rights = [none, *grads[: len(self.sums)]], [none, *(h for _, h in self.sums)]
+        terms = [Term(torch.cat(lefts, dim=1), torch.cat(rights, dim=1))]
+        for (out, z, share), grad in zip(self.attentions, grads[len(self.sums) :], strict=True):
+            left = torch.cat([grad, -(grad * out.detach()).sum(-1, keepdim=True)], dim=-1)
+            right = torch.cat([z, torch.ones_like(z[..., :1])], dim=-1)
+            for i in range(z.shape[1]):
+                terms.append(Term(left[:, i], right[:, i], lambda v, u, i=i, f=share: f(v, u, i)))  # type: ignore[misc]
+        return own, PairGradients(terms)
