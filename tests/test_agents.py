@@ -21,6 +21,7 @@ STORED = Path(__file__).parent / "stored"
 def planted(name="NodeEdgeFlip", nodes=150, **keywords):
     """Only an edit at the target itself changes its label, and few legal edits are there."""
     data = as_data(nx.random_regular_graph(6, nodes, seed=0))
+    data.x = torch.ones(nodes, 1)
     return make(name, dataset=data, victim=by_degree, **keywords)
 
 

@@ -134,7 +134,8 @@ def test_random_search_never_repeats_itself():
     env = make(dataset=as_data(nx.star_graph(4)), victim=victim, edits="remove", budget=2)
     seen.clear()
     assert ga.evaluate(env, "random-search", targets=[0]).queries == 6
-    assert len(set(seen)) == len(seen)
+    asked = seen[:-1]  # the last call is the judge's
+    assert len(set(asked)) == len(asked)
 
 
 def test_a_search_that_is_too_large_is_refused_with_its_count():

@@ -22,7 +22,6 @@ class Settings:
     episodes: int = 100_000  # to train for with one move each; divided by the mean budget
     parallel: int = 64  # episodes played between updates
     beam: int = 4  # lines of picks kept while planning an attack
-    focus: float = 0.5  # the share of episodes spent on cases that have been won before
     width: int = 32
     layers: int = 2
     learning_rate: float = 3e-3  # falls linearly to a tenth
@@ -35,8 +34,6 @@ class Settings:
             if not isinstance(value, (int, float) if kind is float else kind) or not value >= least:
                 wanted = "True or False" if kind is bool else f"{kind.__name__}, at least {least}"
                 raise ValueError(f"{field.name} must be {wanted}, not {value!r}")
-        if self.focus >= 1:
-            raise ValueError(f"focus must be below 1, not {self.focus!r}")
 
 
 class Episode(NamedTuple):
@@ -57,19 +54,11 @@ class Learner(ABC):
 
     def __init__(self, problem: Problem, network: Encoder, settings: Any) -> None:
         self.problem, self.network, self.settings = problem, network, settings
-        self.cases = problem.dataset.cases("train")
         self.device = network.embed.weight.device
 
     @abstractmethod
     def round(self, progress: float, rng: np.random.Generator) -> Round:
         """Play and learn a little, `progress` of the way through training."""
-
-    def refocus(self, envs: AttackVectorEnv) -> None:
-        """Most cases resist every move and teach little, so draw the others more often."""
-        won = np.flatnonzero(envs.episodes.ever_fooled)
-        cases = self.cases
-        extra = round(len(cases) * self.settings.focus / (1 - self.settings.focus))
-        envs.cases = np.concatenate([cases, np.resize(won, min(extra, 20 * len(won)))])
 
     def learning_rate(self, progress: float) -> float:
         return self.settings.learning_rate * (1 - 0.9 * progress)
@@ -87,7 +76,6 @@ class EpisodeLearner(Learner):
 
     def round(self, progress: float, rng: np.random.Generator) -> Round:
         envs = self.envs
-        self.refocus(envs)
         observation, info = envs.reset(seed=int(rng.integers(2**63)))
         episodes = [Episode([], [], []) for _ in range(envs.num_envs)]
         actions, live = np.zeros(envs.num_envs, np.int64), np.arange(envs.num_envs)

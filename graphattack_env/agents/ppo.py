@@ -55,7 +55,6 @@ class PPO(Learner):
         self.started = False
 
     def round(self, progress: float, rng: np.random.Generator) -> Round:
-        self.refocus(self.envs.venv)
         self.rate = self.learning_rate(progress)
         self.model.ent_coef = self.settings.entropy * (1 - 0.8 * progress)
         wins: list[bool] = []

@@ -20,7 +20,7 @@ class ReWattSettings(Settings):
     baseline: bool = True  # subtract a learned value from each return
 
 
-PAPER = ReWattSettings(entropy=0.0, baseline=False, beam=1, focus=0.0)
+PAPER = ReWattSettings(entropy=0.0, baseline=False, beam=1)
 
 
 class ReWatt(EpisodeLearner):

@@ -26,10 +26,9 @@ MEMORY_NODES = 3_000_000  # in each half of the memory: about 250 MB
 class RLS2VSettings(Settings):
     final_epsilon: float = 0.3  # reached half-way through training
     logistic: bool = True  # returns lie in [-1, 1]: fit Q = 2·sigmoid(score) - 1 by cross-entropy
-    double: bool = True  # the online network chooses the next pick, and the target values it
 
 
-PAPER = RLS2VSettings(final_epsilon=0.05, logistic=False, double=False, beam=1, focus=0.0)
+PAPER = RLS2VSettings(final_epsilon=0.05, logistic=False, beam=1)
 
 
 class _Memory:
@@ -81,9 +80,7 @@ class RLS2V(EpisodeLearner):
 
         scores, _ = self.network(collate(states, self.device))
         if len(later):
-            ahead, _ = self.target(collate([states[i] for i in later], self.device))
-            best = (scores[later] if self.settings.double else ahead).argmax(1, keepdim=True)
-            ahead = ahead.gather(1, best).squeeze(1)
+            ahead = self.target(collate([states[i] for i in later], self.device))[0].amax(1)
             wanted[later - 1] += (ahead / 2).tanh() if self.settings.logistic else ahead
         chosen = scores.gather(1, actions.unsqueeze(1)).squeeze(1)
         if self.settings.logistic:

@@ -169,7 +169,7 @@ class _Run:
         split = "val" if len(self.problem.dataset.val) else "train"
         cases, oracle = self.problem.dataset.cases(split), self.problem.oracle_on(split)
         progress, whole = self.progress, self.problem.threat.whole
-        limit = max(50, min(VALIDATION_CASES, self.settings.episodes // VALIDATIONS // 4))
+        limit = max(10, min(VALIDATION_CASES, self.settings.episodes // VALIDATIONS // 4))
         cases = np.random.default_rng(0).permutation(cases)[: 1 if whole else limit]
         flips = stack_flips(
             [plan.ranked[0] for plan in proposals(self.agent, self.problem, cases, 1)]

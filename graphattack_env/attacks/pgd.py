@@ -2,7 +2,9 @@
 
 Each legal pair gets an amount s in [0, 1], with `sum(s) ≤ budget`. Projected ascent on the victim's
 own predictions sets the amounts, and the best of several samples from them is the attack. The
-projection keeps the largest amounts only, so that the relaxed graph stays sparse.
+projection keeps the largest amounts only, fewer with each step. So the relaxed graph stays sparse,
+and little is lost when it is rounded. A node has thousands of nearly equal pairs, which would all
+rise at once and overshoot, so in the global task a step lets in one new pair for each attacked node.
 """
 
 from collections.abc import Iterator
@@ -18,14 +20,14 @@ from graphattack_env.core.threat import Threat
 from graphattack_env.victims.gradients import GAINS, Relaxed
 
 MOST_PAIRS = 30_000_000
-SUPPORT = 50  # pairs that may have an amount, for each flip of the budget
+SUPPORT = 50  # pairs that may have an amount at first, for each flip of the budget
 
 
 @dataclass(frozen=True)
 class PGD(Attack):
     loss: str = "tanh"  # of the margin; or "cw", "ce" or "margin"
     steps: int = 100
-    rate: float = 1.0  # how far the steepest pair moves in the first step
+    rate: float = 0.3  # how far the steepest pair moves in the first step
     samples: int = 20
 
     name = "pgd"
@@ -47,6 +49,10 @@ class PGD(Attack):
         pairs = job.threat.moves(target, as_flips())[:, 0]
         return self.settle(job, target, pairs, np.zeros(len(pairs), np.float32), range(self.steps))
 
+    def step(self, relaxed: Relaxed, state: np.ndarray, budget: int, step: int) -> np.ndarray:
+        support = SUPPORT ** (1 - (step + 1) / self.steps)
+        return ascend(relaxed, state, budget, self.rate / np.sqrt(step + 1), support)
+
     def settle(
         self, job: Job, target: int, pairs: np.ndarray, state: np.ndarray, steps: range
     ) -> np.ndarray:
@@ -56,13 +62,17 @@ class PGD(Attack):
             return pairs[:0]
         relaxed = job.relax(target, pairs, self.loss)
         for step in steps:
-            state = ascend(relaxed, state, budget, self.rate / np.sqrt(step + 1))
+            state = self.step(relaxed, state, budget, step)
             if step % 10 == 0 and not job.threat.whole and not job.transfer:
                 largest = _legal(job.threat, target, pairs, _ranked(state), budget)
                 if relaxed.outcome(largest)[1]:
                     return pairs[largest]
         ranked, rng = _ranked(state), job.rng(target)
         draws = [ranked[rng.random(len(ranked)) < state[ranked]] for _ in range(self.samples)]
+        if len(ranked) < budget:  # the ascent was slow, so spend the rest on the steepest pairs
+            slopes = relaxed.gradient(state) * (state == 0)
+            steepest = _ranked(project(slopes / max(slopes.max(), 1e-30), budget, budget))
+            draws.append(np.append(ranked, steepest))
         options = [_legal(job.threat, target, pairs, draw, budget) for draw in [ranked, *draws]]
         distinct = {option.tobytes(): option for option in options}.values()
         return pairs[max(distinct, key=lambda option: relaxed.outcome(option)[::-1])]
@@ -74,18 +84,25 @@ def require_listable(attack: Attack, threat: Threat) -> None:
     attack.refuse(count > MOST_PAIRS, reason, "prbcd")
 
 
-def ascend(relaxed: Relaxed, state: np.ndarray, budget: int, rate: float) -> np.ndarray:
+def ascend(
+    relaxed: Relaxed, state: np.ndarray, budget: int, rate: float, support: float = SUPPORT
+) -> np.ndarray:
     slopes = relaxed.gradient(state)
     steepest = np.abs(slopes[state > 0]).max(initial=slopes.max())
     if steepest > 0:
         slopes /= steepest
         slopes *= np.float32(rate)
-    return project(np.add(state, slopes, out=slopes), budget)
+    if len(relaxed.rows) > 1:
+        slopes *= (state > 0) | relaxed.steepest(slopes)
+    return project(np.add(state, slopes, out=slopes), budget, int(support * budget) + 10)
 
 
-def project(values: np.ndarray, budget: int) -> np.ndarray:
-    """The nearest point of `0 ≤ s ≤ 1, sum(s) ≤ budget` among those with a bounded support."""
-    kept, most = np.flatnonzero(values > 0), SUPPORT * budget + 1000
+def project(values: np.ndarray, budget: int, most: int) -> np.ndarray:
+    """The nearest point of `0 ≤ s ≤ 1, sum(s) ≤ budget` with at most `most` amounts."""
+    # Some `most` values of a thin sample bound the largest from below, and few others pass them.
+    sample = values[:: max(1, len(values) // (20 * most))]
+    floor = np.partition(sample, -most)[-most] if len(sample) > most else 0
+    kept = np.flatnonzero(values >= floor if floor > 0 else values > 0)
     if len(kept) > most:
         kept = kept[np.argpartition(values[kept], -most)[-most:]]
     top, low = values[kept].astype(float), 0.0

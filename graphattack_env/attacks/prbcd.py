@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from graphattack_env.attacks.job import Job
-from graphattack_env.attacks.pgd import PGD, ascend
+from graphattack_env.attacks.pgd import PGD
 from graphattack_env.core.graph import as_flips
 from graphattack_env.core.settings import require_counts
 from graphattack_env.core.threat import Threat
@@ -43,6 +43,5 @@ class PRBCD(PGD):
             first = np.unique(threat.graph.keys(pairs), return_index=True)[1]
             pairs = pairs[np.sort(first)[: max(block, len(state))]]
             state = np.pad(state, (0, len(pairs) - len(state)))
-            relaxed = job.relax(target, pairs, self.loss)
-            state = ascend(relaxed, state, budget, self.rate / np.sqrt(step + 1))
+            state = self.step(job.relax(target, pairs, self.loss), state, budget, step)
         return self.settle(job, target, pairs, state, range(searching, self.steps))

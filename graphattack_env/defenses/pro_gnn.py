@@ -1,12 +1,14 @@
 """Pro-GNN (Jin et al. 2020): learn a sparse, low-rank, smooth graph S together with a GCN.
 
-As in the authors' code, the distance to A is a norm and not its square. S stays symmetric, so the
-nuclear norm needs an eigendecomposition and no SVD. That is nearly all of the cost, so the
-shrinkage of `period` epochs is applied at once. The other gradients are in closed form.
+The distance to A is squared, as in the paper; the authors' code leaves the square out, so its
+weight for smoothing does not carry over. S stays symmetric, so the nuclear norm needs an
+eigendecomposition and no SVD. That is the largest cost, so the shrinkage of `period` epochs is
+applied at once. The other gradients are in closed form. The best epoch on validation is kept.
 """
 
 import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -16,14 +18,14 @@ from graphattack_env.core.dataset import Dataset
 from graphattack_env.core.progress import track
 from graphattack_env.core.settings import require_counts, require_numbers
 from graphattack_env.core.threat import Mismatch
-from graphattack_env.defenses.kinds import Design
+from graphattack_env.defenses.kinds import AUTO, Design
 from graphattack_env.victims.architectures import Architecture
 from graphattack_env.victims.links import GraphModel, Links
 from graphattack_env.victims.tape import Tape
 from graphattack_env.victims.training import Lesson
 
 MOST_NODES = 10_000
-INNER_STEPS, MOMENTUM, PATIENCE = 2, 0.9, 100
+INNER_STEPS, MOMENTUM, PATIENCE = 2, 0.9, 20
 
 
 @dataclass(frozen=True)
@@ -67,22 +69,29 @@ class LearntGraphGCN(GraphModel):
 class ProGNN(Design):
     l1: float = 5e-4
     nuclear: float = 1.5
-    smoothing: float = 1e-3
+    smoothing: Any = AUTO
     rate: float = 0.01  # for S
-    epochs: int = 400
+    gcn_rate: float = 0.01
+    epochs: int = 100
     period: int = 10
 
     name = "pro-gnn"
     needs_poisoning = True
 
     def __post_init__(self) -> None:
-        require_numbers(l1=self.l1, nuclear=self.nuclear, smoothing=self.smoothing, rate=self.rate)
+        require_numbers(l1=self.l1, nuclear=self.nuclear, rate=self.rate, gcn_rate=self.gcn_rate)
+        if self.smoothing != AUTO:
+            require_numbers(smoothing=self.smoothing)
         require_counts(epochs=self.epochs, period=self.period)
 
     def candidates(self, dataset: Dataset) -> list["ProGNN"]:
         if dataset.graph.num_nodes > MOST_NODES:
             raise Mismatch(f"pro-gnn is dense, and its limit is {MOST_NODES:,} nodes; use jaccard")
-        return [self]
+        if self.smoothing != AUTO:
+            return [self]
+        # A light touch for a nearly clean graph, and a heavy one for a badly poisoned graph.
+        gentle = replace(self, smoothing=1.0, rate=self.rate / 4, gcn_rate=self.gcn_rate / 4)
+        return [gentle, replace(self, smoothing=10.0)]
 
     def build(self, dataset: Dataset) -> GraphModel:
         return LearntGraphGCN(dataset)
@@ -94,7 +103,9 @@ class ProGNN(Design):
         s.copy_(given)
         x = model.scaled(lesson.x)
         gram, speed, spare = x @ x.T, torch.zeros_like(s), torch.empty_like(s)
-        optimizer = torch.optim.Adam(model.parameters(), 0.01, weight_decay=5e-4, fused=True)
+        optimizer = torch.optim.Adam(
+            model.parameters(), self.gcn_rate, weight_decay=5e-4, fused=True
+        )
         best, since, weights = (-1.0, 0.0), 0, model.state_dict()
         for epoch in track(range(1, self.epochs + 1), "Learning the graph"):
             model.train()
@@ -103,8 +114,7 @@ class ProGNN(Design):
             left, right, _ = tape.backward(loss, next(model.parameters()))[1].terms[0]
             both = torch.cat([left, right], dim=1)
             speed.addmm_(both, both.roll(left.shape[1], dims=1).T, beta=MOMENTUM, alpha=0.5)
-            gaps = torch.sub(s, given, out=spare).ravel()
-            speed.add_(spare, alpha=max(float(gaps @ gaps), 1e-24) ** -0.5)
+            speed.add_(s, alpha=2).sub_(given, alpha=2)
             speed.add_(smoothness_gradient(s, gram, spare), alpha=self.smoothing)
             s.add_(speed, alpha=-self.rate)
             if epoch % self.period == 0:
@@ -129,7 +139,7 @@ class ProGNN(Design):
 def smoothness_gradient(s: Tensor, gram: Tensor, out: Tensor) -> Tensor:
     """The gradient of `tr(XᵀLX)` for the normalised Laplacian L of S, where `gram = X·Xᵀ`."""
     r = (s.sum(1) + 1e-3).rsqrt()
-    by_degree = (r**3 * (torch.mul(s, gram, out=out) @ r) + 1e-3 * r**4 * gram.diagonal()) / 2
+    by_degree = r**3 * (torch.mul(s, gram, out=out) @ r) / 2
     torch.outer(-r, r, out=out).mul_(gram)
     return out.add_(by_degree).add_(by_degree[:, None])
 

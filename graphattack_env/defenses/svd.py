@@ -2,6 +2,9 @@
 
 GCN, SAGE, GIN, structure2vec and RGCN multiply by the factors, so nothing of size N² exists. Any
 other model needs a list of edges, and gets the entries above `cutoff`, with weights of at most 1.
+
+The matrix has negative entries, so a degree can fall to -1, where a GCN's normalisation blows up.
+That weakness belongs to the published defense. `floor=1` removes it.
 """
 
 from dataclasses import dataclass, field, replace
@@ -31,6 +34,7 @@ class LowRank(Links):
 
     left: Tensor = field(kw_only=True)
     right: Tensor = field(kw_only=True)
+    floor: float = field(kw_only=True)
 
     @property
     def plain(self) -> bool:
@@ -40,18 +44,22 @@ class LowRank(Links):
         return self.left @ (self.right.T @ h)
 
     def degrees(self, like: Tensor) -> Tensor:
-        return super().degrees(like).clamp(min=0)
+        return super().degrees(like).clamp(min=self.floor - 1)
 
 
 @dataclass(frozen=True)
 class SVD(Purifier):
     rank: Any = 50  # at most half the number of nodes is used; or "auto"
     cutoff: float = 0.1
+    floor: float = 1e-4  # under 1 + degree
 
     name = "svd"
 
     def __post_init__(self) -> None:
         require_numbers(1, cutoff=self.cutoff)
+        require_numbers(floor=self.floor)
+        if self.floor < 1e-6:
+            raise ValueError(f"floor must be at least 1e-6, not {self.floor!r}")
         if self.rank != AUTO:
             require_counts(rank=self.rank)
 
@@ -76,7 +84,7 @@ class SVD(Purifier):
                 right = vectors + (image - vectors @ (vectors.T @ image)) / values
             left = right @ (vectors.T @ first)
         if factored:
-            return LowRank(links.edge_index[:, :0], left=left, right=right)
+            return LowRank(links.edge_index[:, :0], left=left, right=right, floor=self.floor)
         return self._listed(left, right)
 
     def _leading(self, links: Links, nodes: int) -> tuple[np.ndarray, np.ndarray]:

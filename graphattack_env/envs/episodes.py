@@ -48,7 +48,6 @@ class Episodes:
             due=np.zeros(count, bool),
         )
         self.fooled = np.zeros(count, bool)
-        self.ever_fooled = np.zeros(self.graph.num_cases, bool)
         self.queries = np.zeros(count, np.int64)
         self.scores = None
         if self.oracle.feedback == "scores":
@@ -115,7 +114,6 @@ class Episodes:
         won = due[labels != self.oracle.clean_labels[targets]]
         if len(won):
             boards.rewards[won], boards.done[won], self.fooled[won] = 1, True, True
-            self.ever_fooled[boards.targets[won]] = True
 
     def _reward_groups(self, due: np.ndarray) -> None:
         oracle, rewards = self.oracle, self.boards.rewards

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from graphattack_env.core.graph import Graph
+from graphattack_env.core.jit import kernel
 from graphattack_env.victims.batches import Piece, receptive_field, renumber
 from graphattack_env.victims.guard import inference
 from graphattack_env.victims.links import GraphModel, Links, mirrored
@@ -38,6 +39,25 @@ GAINS: dict[str, Gain] = {
     "tanh": lambda logits, labels: overtaking(logits, labels).tanh(),
     "ce": lambda logits, labels: F.cross_entropy(logits, labels, reduction="none"),
 }
+
+
+@kernel
+def _mark_steepest(
+    u: np.ndarray,
+    v: np.ndarray,
+    slots: np.ndarray,
+    slopes: np.ndarray,
+    peaks: np.ndarray,
+    marked: np.ndarray,
+) -> None:
+    """`peaks` starts at 0 for the attacked nodes, and stays NaN for the others."""
+    for i in range(len(slopes)):
+        for end in (u[i], v[i]):
+            if slots[i] != FEATURE and slopes[i] > peaks[end]:
+                peaks[end] = slopes[i]
+    for i in range(len(slopes)):
+        a, b = (np.nan, np.nan) if slots[i] == FEATURE else (peaks[u[i]], peaks[v[i]])
+        marked[i] = slopes[i] >= a or slopes[i] >= b or (a != a and b != b)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +100,7 @@ class Relaxed:
         self.slots = np.where(pairs[:, 1] < graph.num_nodes, ABSENT, FEATURE).astype(np.int32)
         present, features = graph.has_edges(pairs), self.slots == FEATURE
         self.slots[present] = order[np.searchsorted(keys[order], graph.keys(pairs[present]))]
-        ends = renumber(piece, np.where(features, pairs[:, 0], pairs.T))
+        ends = np.ascontiguousarray(renumber(piece, np.where(features, pairs[:, 0], pairs.T)))
         ends[1, features] = pairs[features, 1] - graph.num_nodes
 
         self.box, self.gain, self.target = box, gain, target
@@ -119,6 +139,14 @@ class Relaxed:
         if not self.box.stacks:
             return np.array([self.gradient(state) for state in states])
         return self._checked(self._by_autograd(states, np.arange(states.shape[1])))
+
+    def steepest(self, slopes: np.ndarray) -> np.ndarray:
+        """Marks the steepest edge flip of each attacked node, and the pairs that touch none."""
+        marked, (u, v) = np.empty(len(slopes), bool), self.ends.cpu().numpy()
+        peaks = np.full(len(self.x), np.nan, np.float32)
+        peaks[self.rows] = 0
+        _mark_steepest(u, v, self.slots, slopes, peaks, marked)
+        return marked
 
     def links(self, state: np.ndarray) -> Links:
         """The relaxed graph."""
