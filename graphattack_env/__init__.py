@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from graphattack_env.agents.sb3 import GraphPolicy, SB3VecEnv
     from graphattack_env.agents.training import train
     from graphattack_env.data.export import to_pyg
+    from graphattack_env.data.history import load_history
     from graphattack_env.data.load import load_dataset
     from graphattack_env.evaluation.comparison import compare
     from graphattack_env.evaluation.judge import evaluate, replay
@@ -36,6 +37,7 @@ __all__ = [
     "evaluate",
     "load_agent",
     "load_dataset",
+    "load_history",
     "load_report",
     "load_study",
     "replay",
@@ -55,6 +57,7 @@ _HOMES = {
     "evaluate": "evaluation.judge",
     "load_agent": "agents.agent",
     "load_dataset": "data.load",
+    "load_history": "data.history",
     "load_report": "evaluation.stored",
     "load_study": "studies.folder",
     "replay": "evaluation.judge",

@@ -42,6 +42,12 @@ class Files:
     """Whether the edge table starts with a header, where that is not evident."""
     largest_component: bool = False
     """Keep only the largest connected component."""
+    time: str | None = None
+    """For links over time: the edge table's column of times."""
+    period: str | None = None
+    """For links over time: the length of a snapshot, in seconds or such as 14D."""
+    history: int | None = None
+    """For links over time: how many snapshots a prediction sees."""
 
 
 @dataclass(frozen=True)
@@ -51,9 +57,9 @@ class Environment:
     env: str | None = None
     """An id such as NodeEdgeFlip-v0, GraphRewire-v0 or GlobalEdgeFlip-v0. Default: by the data."""
     dataset: str | None = None
-    """sbm, components, families, karate, cora, citeseer, pubmed, a TU data set, or a path."""
+    """sbm, components, families, karate, cora, citeseer, pubmed, a TU set, drift, or a path."""
     victim: str | None = None
-    """gcn, sage, gin, gat, s2v, fastgcn, or your own as file.py:function."""
+    """gcn, sage, gin, gat, s2v, fastgcn, evolvegcn-h or -o, or your own as file.py:function."""
     defense: tuple[str, ...] = ()
     """Defenses such as jaccard or svd:rank=100, or your own as file.py:function."""
     poisoned: bool = False
@@ -84,11 +90,15 @@ class Environment:
             keywords[name] = getattr(self, name)
         keywords |= {name: getattr(self, name) for name in ("defense", "poisoned", "feature_flips")}
         options = {name: value for name, value in vars(self.files).items() if value is not None}
+        if not self.files.largest_component:
+            del options["largest_component"]
         if "split_column" in options:
             options["split"] = options.pop("split_column")
         task = "Graph" if rewire else "Node"
         if self.dataset is not None:
-            keywords["dataset"] = ga.load_dataset(self.dataset, seed=self.victim_seed, **options)
+            timed = options.keys() & {"time", "period", "history"} or "Link" in (self.env or "")
+            load = ga.load_history if timed else ga.load_dataset
+            keywords["dataset"] = load(self.dataset, seed=self.victim_seed, **options)
             task = keywords["dataset"].graph.task.title()
         elif self.files != Files():
             raise ValueError("the options for reading files need --dataset")

@@ -18,19 +18,32 @@ SMALL = {
     "GraphEdgeFlip": {"dataset": "components:graphs=300", "victim": "s2v:epochs=40"},
     "GraphRewire": {"dataset": "families:graphs=90,nodes=10", "victim": "gcn:epochs=40"},
 }
+DRIFT = "drift:nodes=40,communities=3,snapshots=10"
+OTHERS = {
+    "GlobalEdgeFlip": {"dataset": "sbm:nodes=200"},
+    "LinkEdgeFlip": {"dataset": DRIFT, "victim": "evolvegcn-h:epochs=15"},
+}
 
 
 def make(name="NodeEdgeFlip", **keywords):
-    base = {} if "dataset" in keywords else SMALL[name]
+    base = {} if "dataset" in keywords else (SMALL | OTHERS)[name]
     return gym.make(f"GraphAttack/{name}-v0", **base | keywords)
 
 
 def make_vec(name, count, **keywords):
-    return gym.make_vec(f"GraphAttack/{name}-v0", num_envs=count, **SMALL[name] | keywords)
+    keywords = (SMALL | OTHERS)[name] | keywords
+    return gym.make_vec(f"GraphAttack/{name}-v0", num_envs=count, **keywords)
 
 
 def small_data():
     return ga.to_pyg(ga.load_dataset("sbm:nodes=200"))
+
+
+def wordy_data():
+    """The same with binary features."""
+    data = small_data()
+    data.x = (data.x > 0.8).float()
+    return data
 
 
 def as_data(graph, y=None, features=3):
@@ -82,7 +95,7 @@ def legal_pick(observation, rng):
 
 def apply_edits(edge_index, edits):
     edges = set(map(tuple, edge_index.T.tolist()))
-    for kind, u, v in edits:
+    for kind, u, v in (edit for edit in edits if edit[0] != "feature"):
         assert ((u, v) in edges) == (kind == "remove")
         edges ^= {(u, v), (v, u)}
     return torch.tensor(sorted(edges), dtype=torch.long).reshape(-1, 2).T

@@ -179,7 +179,7 @@ def test_an_interrupted_run_resumes_where_it_stopped(tmp_path, monkeypatch):
         ({"algorithm": "rls2v"}, "Did you mean 'rl-s2v'"),
         ({"episode": 5}, "Did you mean 'episodes'"),
         ({"episodes": 0}, "at least 1"),
-        ({"focus": 1}, "below 1"),
+        ({"beam": 0}, "at least 1"),
         ({"seed": -1}, "seed"),
     ],
 )

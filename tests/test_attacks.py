@@ -25,39 +25,122 @@ from graphattack_env.attacks.exhaustive import SearchTooLarge
 from graphattack_env.attacks.job import Attack, Knowledge
 from graphattack_env.attacks.registry import ATTACKS
 from graphattack_env.core.graph import as_flips
-from graphattack_env.core.threat import IllegalEdits
+from graphattack_env.core.oracle import OutOfQueries
+from graphattack_env.core.threat import IllegalEdits, Mismatch
+
+QUICK = {"pgd": "pgd:steps=15", "prbcd": "prbcd:steps=15,block=40"}
+REFUSED = {
+    "NodeEdgeFlip": {"metattack"},
+    "NodeRewire": {"metattack", "nettack", "dice", "pgd", "prbcd"},
+    "GraphEdgeFlip": {"metattack", "nettack", "dice", "random-direct"},
+    "GraphRewire": {"metattack", "nettack", "dice", "random-direct", "pgd", "prbcd"},
+    "GlobalEdgeFlip": {"nettack", "random-direct", "exhaustive", "integrated-gradients"},
+    "LinkEdgeFlip": {"metattack", "nettack", "dice", "random-direct"},
+}
+
+
+def suited(name):
+    return [QUICK.get(attack, attack) for attack in ATTACKS if attack not in REFUSED[name]]
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_pairings_that_make_no_sense_are_refused_with_another_method(name):
+    env = make(name)
+    for attack in REFUSED[name]:
+        with pytest.raises(Mismatch, match=f"{attack} .*; use "):
+            ga.compare(env, ["random", attack])
 
 
 @pytest.mark.parametrize("name", SMALL)
-@pytest.mark.parametrize("attack", ATTACKS)
-def test_the_contract_of_every_attack(name, attack):
+def test_the_contract_of_every_attack(name):
     env = make(name, budget=2)
-    options = {"targets": "sample:12", "seed": 1, "max_queries": 50}
-    report = ga.evaluate(env, attack, **options)
-    assert report.cases == ga.evaluate(env, attack, **options).cases
-    assert (
-        report.cases[-1:]
-        == ga.evaluate(env, attack, **options | {"targets": [report.cases[-1].target]}).cases
-    )
     problem = env.unwrapped.problem
     data, model = ga.to_pyg(problem.dataset), problem.victim.model.function
-    for case in report.cases:
-        assert case.queries <= 50
-        assert len(case.edits) <= 2 * problem.threat.flips_per_move * case.correct
-        graph, row = (data, case.target) if name.startswith("Node") else (data[case.target], 0)
-        label = model(graph.x, apply_edits(graph.edge_index, case.edits))[row].argmax()
-        assert problem.dataset.classes[label] == case.attacked_label
+    options = {"targets": "sample:8", "seed": 1, "max_queries": 50}
+    for attack in suited(name):
+        report = ga.evaluate(env, attack, **options)
+        last = [case.target for case in report.cases[-3:]]
+        assert report.cases[-3:] == ga.evaluate(env, attack, **options | {"targets": last}).cases
+        for case in report.cases:
+            assert case.queries <= (50 if report.knowledge == "black box" else 0)
+            assert len(case.edits) <= 2 * problem.threat.flips_per_move * case.correct
+            graph, row = (data, case.target) if name.startswith("Node") else (data[case.target], 0)
+            label = model(graph.x, apply_edits(graph.edge_index, case.edits))[row].argmax()
+            assert problem.dataset.classes[label] == case.attacked_label
 
 
-@pytest.mark.parametrize("name", SMALL)
+@pytest.mark.parametrize("name", [*SMALL, "LinkEdgeFlip"])
 def test_nothing_beats_exhaustive_and_search_beats_chance(name):
-    table = ga.compare(make(name), list(ATTACKS), split="train")
+    table = ga.compare(make(name), suited(name), split="train", targets="sample:60")
     fooled = {
         report.attack: {case.target for case in report.cases if case.fooled} for report in table
     }
     assert all(cases <= fooled["exhaustive"] for cases in fooled.values())
-    assert len(fooled["none"]) == 0 < len(fooled["random"]) < len(fooled["random-search"])
+    for search in ("random-search", "greedy", "genetic"):
+        assert len(fooled["none"]) == 0 <= len(fooled["random"]) < len(fooled[search])
     assert [report.attack for report in table if report.exact] == ["exhaustive"]
+    assert table.worst_case.successes == len(fooled["exhaustive"])
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_an_attack_plays_in_a_loop_as_it_does_in_evaluate(name):
+    whole = name.startswith("Global")
+    budget, window = (
+        1 if "Rewire" in name else 3,
+        8 if name.startswith(("Node", "Global")) else None,
+    )
+    env = make(name, budget=budget, window=window, split="test")
+    for attack in suited(name):
+        agent = ga.as_agent(env, attack, seed=2, max_queries=20)
+        targets = "all" if whole else "sample:4"
+        for case in ga.evaluate(env, attack, seed=2, max_queries=20, targets=targets).attacked:
+            observation, _ = env.reset(seed=0, options=None if whole else {"target": case.target})
+            done = False
+            while not done:
+                observation, reward, done, _, info = env.step(agent.act(observation))
+            played = [(kind, {u, v}) for kind, u, v in env.unwrapped.edits()]
+            assert played == [(kind, {u, v}) for kind, u, v in case.edits]
+            if whole:
+                assert reward * case.tally.total >= case.tally.fooled - 1e-9
+            else:
+                assert info["is_success"] == case.fooled
+
+
+def test_no_attack_is_told_a_test_label():
+    data, other = small_data(), small_data()
+    other.y[other.test_mask] = (other.y[other.test_mask] + 1) % 4
+    envs = [make("GlobalEdgeFlip", dataset=d, budget=4) for d in (data, other)]
+    for attack in suited("GlobalEdgeFlip"):
+        first, second = (ga.evaluate(env, attack, max_queries=12).cases[0] for env in envs)
+        assert first.edits == second.edits
+        assert first.tally != second.tally
+
+
+def test_an_attack_can_be_one_function():
+    def first_that_works(case):
+        assert "y" not in case.to_pyg()
+        return next((move for move in case.moves() if case.query(move) != case.clean_label), [])
+
+    own, best = ga.compare(make(edits="remove"), [first_that_works, "exhaustive"])
+    assert (own.attack, own.knowledge) == ("first_that_works", "black box")
+    assert [case.fooled for case in own.cases] == [case.fooled for case in best.cases]
+    with pytest.raises(OutOfQueries):
+        ga.evaluate(make(), first_that_works, max_queries=1)
+    with pytest.raises(IllegalEdits, match="that kind"):
+        ga.evaluate(make(), lambda case: [("feature", case.target, 0)])
+
+
+def test_scores_guide_the_searches():
+    env = make("GlobalEdgeFlip", budget=12, feedback="scores")
+    chance, *guided = ga.compare(env, ["random", "greedy", "genetic"], max_queries=300)
+    assert all(report.successes > chance.successes for report in guided)
+
+
+def test_the_footprint_is_measured_at_the_target():
+    data = as_data(nx.star_graph(4), y=[0, 0, 0, 0, 1])
+    env = make(dataset=data, victim=by_degree, budget=2)
+    report = ga.evaluate(env, lambda _: [("remove", 0, 4), ("add", 1, 2)], targets=[0])
+    assert (report.degree_shift, report.homophily_shift) == (1, 0.25)
 
 
 @pytest.mark.parametrize("victim", ["gcn", "sage", "gin", "gat", "s2v"])

@@ -29,9 +29,10 @@ class Brief:
         return int(self._job.oracle.remaining(self._target))
 
     def to_pyg(self) -> Any:
-        """The clean graph, without its labels."""
+        """The clean graph without its labels, or the snapshots of a link's history."""
         data = case_to_pyg(self._job.data, self._target, as_flips())
-        del data.y
+        if not isinstance(data, list):
+            del data.y
         return data
 
     def moves(self, edits: Iterable[Edit] = ()) -> list[list[Edit]]:

@@ -97,7 +97,7 @@ class Linear:
         self, graph: Graph, x: np.ndarray, weights: np.ndarray, z: np.ndarray, target: int
     ) -> None:
         self.graph, self.x, self.weights, self.z, self.target = graph, x, weights, z.copy(), target
-        indptr, indices, _ = graph.adjacency
+        indptr, indices, *_ = graph.adjacency
         self.clean = sp.csr_array((np.ones(len(indices)), indices, indptr), (len(z), len(z)))
         self.degrees, self.flips = graph.degrees.copy(), as_flips()
 

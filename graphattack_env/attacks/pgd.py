@@ -4,7 +4,7 @@ Each legal pair gets an amount s in [0, 1], with `sum(s) ≤ budget`. Projected 
 own predictions sets the amounts, and the best of several samples from them is the attack. The
 projection keeps the largest amounts only, fewer with each step. So the relaxed graph stays sparse,
 and little is lost when it is rounded. A node has thousands of nearly equal pairs, which would all
-rise at once and overshoot, so in the global task a step lets in one new pair for each attacked node.
+rise at once and overshoot, so in the global task a step admits one new pair for each attacked node.
 """
 
 from collections.abc import Iterator

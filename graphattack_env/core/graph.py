@@ -39,7 +39,8 @@ def unpad(flips: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """One graph whose nodes are the cases, or many side by side that are one case each.
+    """One graph whose nodes are the cases, many side by side that are one case each, or the
+    snapshots of a history side by side, whose cases are links and whose ids are (snapshot, node).
 
     Nodes are numbered 0 to n - 1 throughout. An edit is never applied to these arrays: it travels
     beside them as a row of `flips` (see `walks`). The row (v, n + c) flips feature c of node v.
@@ -65,7 +66,8 @@ class Graph:
         keys = keys[np.diff(keys, prepend=-1) > 0]
         indptr = np.searchsorted(keys, np.arange(num_nodes + 1) * num_nodes)
         starts = np.array(() if parts is None else parts, np.int64)
-        return cls(Adjacency(indptr, (keys % num_nodes).astype(np.int32), starts), ids)
+        indices = (keys % num_nodes).astype(np.int32)
+        return cls(Adjacency(indptr, indices, starts, np.zeros((0, 2), np.int64)), ids)
 
     @property
     def num_nodes(self) -> int:
@@ -77,11 +79,13 @@ class Graph:
 
     @property
     def task(self) -> str:
-        return "graph" if len(self.adjacency.parts) else "node"
+        parts, links = self.adjacency.parts, self.adjacency.links
+        return "link" if len(links) else "graph" if len(parts) else "node"
 
     @property
     def num_cases(self) -> int:
-        return len(self.adjacency.parts) - 1 if self.task == "graph" else self.num_nodes
+        parts, links = self.adjacency.parts, self.adjacency.links
+        return len(links) or (len(parts) - 1 if len(parts) else self.num_nodes)
 
     @cached_property
     def degrees(self) -> np.ndarray:
@@ -89,16 +93,31 @@ class Graph:
 
     @cached_property
     def digest(self) -> str:
-        return content_hash(*self.adjacency)
+        return content_hash(*self.adjacency[: 4 if self.task == "link" else 3])
+
+    @property
+    def spans(self) -> np.ndarray:
+        """Where the nodes of each case start and stop. Node cases share one row."""
+        if self.task == "link":
+            return self.adjacency.links[:, :2]
+        cuts = self.adjacency.parts if self.task == "graph" else np.array([0, self.num_nodes])
+        return np.column_stack([cuts[:-1], cuts[1:]])
 
     def nodes_of(self, target: int) -> range:
         """The nodes of the graph that a case belongs to."""
         parts = self.adjacency.parts
+        if self.task == "link":
+            return range(*self.adjacency.links[target, :2])
         return range(parts[target], parts[target + 1]) if len(parts) else range(self.num_nodes)
 
     def centres(self, target: int) -> np.ndarray:
         """The nodes from which a case's radius is measured. A graph has none."""
+        if self.task == "link":
+            return np.setdiff1d(self.adjacency.links[target, 2:], -1)
         return np.array([target] if self.task == "node" else [], np.int64)
+
+    def part_of(self, nodes: Any) -> Any:
+        return np.searchsorted(self.adjacency.parts, nodes, "right") - 1
 
     def neighbours(self, v: int) -> np.ndarray:
         return self.adjacency.indices[self.adjacency.indptr[v] : self.adjacency.indptr[v + 1]]
@@ -157,15 +176,29 @@ class Graph:
         nodes = self.nodes_of(target)
         return self.edited(self.rows(np.arange(nodes.start, nodes.stop)), flips) - nodes.start
 
+    def snapshot(self, part: int, flips: np.ndarray) -> np.ndarray:
+        """The same for one snapshot of a history, under those of the flips that lie in it."""
+        start, stop = self.adjacency.parts[part : part + 2]
+        own = flips[self.part_of(flips[:, 0]) == part]
+        return self.edited(self.rows(np.arange(start, stop)), own) - start
+
     def node_id(self, target: int, v: int) -> Any:
         return int(v) - self.nodes_of(target).start if self.ids is None else self.ids[v]
 
     def case_id(self, target: int) -> Any:
-        """A node's id, or a graph's index in the data set."""
+        """A node's id, a graph's index in the data set, or a link's snapshot and two ends."""
+        if self.task == "link":
+            (last, u), (_, v) = (self.node_id(target, v) for v in self.adjacency.links[target, 2:4])
+            return last + 1, u, v
         return self.node_id(target, target) if self.task == "node" else int(target)
 
     def case_numbers(self, ids: Iterable[Any]) -> np.ndarray:
         """The inverse of `case_id`."""
+        if self.task == "link":
+            try:
+                return np.array([self._links[tuple(name)] for name in ids], np.int64)
+            except (KeyError, TypeError) as error:
+                raise ValueError(f"no case is (snapshot, u, v) = {error}") from None
         if self.task == "node" and self.ids is not None:
             return np.array([self._number(0, name) for name in ids], np.int64)
         numbers = np.asarray(ids if isinstance(ids, np.ndarray) else list(ids))
@@ -193,12 +226,16 @@ class Graph:
     def _numbers(self) -> dict[Any, int]:
         return {} if self.ids is None else {name: v for v, name in enumerate(self.ids)}
 
+    @cached_property
+    def _links(self) -> dict[Any, int]:
+        return {self.case_id(target): target for target in range(self.num_cases)}
+
     def _number(self, target: int, name: Any) -> int:
         nodes = self.nodes_of(target)
         try:
             if self.ids is None:
                 return nodes[range(len(nodes)).index(name)]
-            if self.task == "node":
+            if self.task != "graph":
                 return self._numbers[name]
             return nodes[self.ids[nodes.start : nodes.stop].tolist().index(name)]
         except (KeyError, ValueError):

@@ -12,7 +12,9 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import register_jitable
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic, register_jitable
 
 from graphattack_env.core.storage import cache_folder, content_hash
 
@@ -48,3 +50,18 @@ def helper(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """A helper so small that passing it its arrays would cost more than running it."""
     return register_jitable(forceinline=True, **OPTIONS)(function)
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> tuple[Any, Callable[..., Any]]:
+    """Start to load a cell of a contiguous array, counted as if it were flat. Any index is safe."""
+
+    def lower(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        cell = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
+        builder.call(function, [builder.bitcast(cell, cgutils.voidptr_t), *map(word, (0, 3, 1))])
+        return context.get_dummy_value()
+
+    return numba.types.void(array, numba.types.intp), lower

@@ -18,9 +18,10 @@ from graphattack_env.core.walks import (
     clean_neighbour,
     grow,
     is_flipped,
+    is_target_pair,
     neighbour,
-    node_range,
     other_end,
+    part_range,
     span,
     within,
 )
@@ -47,6 +48,8 @@ def is_near(scene: Scene, v: int) -> bool:
 @inline
 def _in_reach(scene: Scene, a: int, v: int) -> bool:
     if scene.windowed and position(scene.sets[SHOWN], v) < 0:
+        return False
+    if is_target_pair(scene.rules.graph, scene.target, a, v):
         return False
     return is_near(scene, a) or is_near(scene, v)
 
@@ -126,11 +129,11 @@ def _flip_partners(scene: Scene, a: int, out: NodeSet, limit: int) -> None:
     if not rules.add:
         return
     _mark_taken(scene, a)
-    low, high = node_range(graph, scene.target)
+    low, high = part_range(graph, scene.target, a)
     if rules.hops == ANYWHERE:
         for i in range(size(sets[SHOWN]) if scene.windowed else high - low):
             b = member(sets[SHOWN], i) if scene.windowed else low + i
-            if _offer_new(scene, a, b, out) >= limit:
+            if low <= b < high and _offer_new(scene, a, b, out) >= limit:
                 break
     else:
         _offer_within_hops(scene, a, out, limit)

@@ -12,11 +12,15 @@ from graphattack_env.core.nodeset import NodeSet
 from graphattack_env.core.threads import parallel
 from graphattack_env.core.walks import (
     Adjacency,
+    centre,
+    centre_count,
     flip_count,
     has_edge,
     is_flipped,
+    is_target_pair,
     node_range,
     pair,
+    part_range,
     share_neighbour,
     within,
 )
@@ -36,17 +40,28 @@ class Rules(NamedTuple):
     columns: int  # how many features of a node may be flipped
 
 
-LEGAL, OVER_BUDGET, NO_PAIR, REPEATED, WRONG_KIND, TOO_LONG, TOO_FAR, NO_REWIRING, SPLITS = range(9)
+LEGAL, OVER_BUDGET, NO_PAIR, REPEATED, WRONG_KIND, TOO_LONG, TOO_FAR, NO_REWIRING = range(8)
+SPLITS, THE_TARGET = range(8, 10)
 FAULTS = {
     OVER_BUDGET: "they exceed the budget",
-    NO_PAIR: "an edit does not join two different nodes of the case's graph",
+    NO_PAIR: "an edit does not join two different nodes of one of the case's graphs",
     REPEATED: "a pair of nodes is edited twice",
     WRONG_KIND: "the threat does not allow that kind of edit",
     TOO_LONG: "a new edge joins nodes that are too many hops apart",
     TOO_FAR: "an edit is outside the radius of the target",
     NO_REWIRING: "a rewiring removes (a, b) and then adds (a, c), where c is two hops from a",
     SPLITS: "an edit splits a component, which changes the true label",
+    THE_TARGET: "an edit is of the very pair whose link is predicted",
 }
+
+
+@helper
+def _is_near(rules: Rules, target: int, clean: np.ndarray, v: int, spare: NodeSet) -> bool:
+    for i in range(0 if rules.radius == ANYWHERE else centre_count(rules.graph)):
+        start = centre(rules.graph, target, i)
+        if start >= 0 and within(rules.graph, clean, start, v, rules.radius, spare):
+            return True
+    return rules.radius == ANYWHERE
 
 
 @helper
@@ -55,24 +70,25 @@ def _flip_fault(rules: Rules, target: int, flips: np.ndarray, i: int, spare: Nod
     low, high = node_range(graph, target)
     u, v = pair(flips, i)
     column = v - (len(graph.indptr) - 1)
-    if u == v or not (low <= u < high and (low <= v < high or column >= 0)):
+    if u == v or not low <= u < high:
         return NO_PAIR
+    low, high = part_range(graph, target, u)
+    if not (low <= v < high or column >= 0):
+        return NO_PAIR
+    if is_target_pair(graph, target, u, v):
+        return THE_TARGET
     if is_flipped(flips[:i], u, v):
         return REPEATED
     if column >= rules.columns:
         return WRONG_KIND
     if column >= 0:
-        near = rules.radius == ANYWHERE or within(graph, clean, target, u, rules.radius, spare)
-        return LEGAL if near else TOO_FAR
+        return LEGAL if _is_near(rules, target, clean, u, spare) else TOO_FAR
     removal = has_edge(graph, u, v)
     if not (rules.remove if removal else rules.add):
         return WRONG_KIND
     if not removal and rules.hops != ANYWHERE and not within(graph, clean, u, v, rules.hops, spare):
         return TOO_LONG
-    if rules.radius != ANYWHERE and not (
-        within(graph, clean, target, u, rules.radius, spare)
-        or within(graph, clean, target, v, rules.radius, spare)
-    ):
+    if not (_is_near(rules, target, clean, u, spare) or _is_near(rules, target, clean, v, spare)):
         return TOO_FAR
     return LEGAL
 

@@ -98,7 +98,7 @@ class Threat:
         share = Fraction(str(self.budget))  # in floating point, 0.29 * 100 is less than 29
         if graph.task == "node":
             return np.full(graph.num_cases, max(1, int(share * graph.num_edges)), np.int64)
-        edges = np.diff(graph.adjacency.indptr[graph.adjacency.parts]) // 2
+        edges = np.diff(graph.adjacency.indptr[graph.spans])[:, 0] // 2
         return np.array([max(1, int(share * count)) for count in edges.tolist()], np.int64)
 
     @cached_property
@@ -130,7 +130,8 @@ class Threat:
     def unbounded(self) -> bool:
         """Whether any absent edge may be added, so that moves are counted without a list."""
         rules = self.rules
-        return rules.add and not rules.rewire and rules.hops == rules.radius == ANYWHERE
+        anywhere = rules.hops == rules.radius == ANYWHERE and self.graph.task != "link"
+        return rules.add and not rules.rewire and anywhere
 
     @property
     def single_node(self) -> bool:

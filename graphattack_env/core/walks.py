@@ -15,7 +15,8 @@ from graphattack_env.core.nodeset import NodeSet, add, clear, member, position, 
 class Adjacency(NamedTuple):
     indptr: np.ndarray  # int64 (nodes + 1,)
     indices: np.ndarray  # int32 (2 * edges,), ascending within a row
-    parts: np.ndarray  # int64 (graphs + 1,): where each graph starts; empty for node tasks
+    parts: np.ndarray  # int64 (parts + 1,): where each graph or snapshot starts; no edge joins two
+    links: np.ndarray  # int64 (cases, 2 + 2 * history): see `centre`; empty but for link tasks
 
 
 @inline
@@ -30,10 +31,52 @@ def clean_neighbour(graph: Adjacency, v: int, i: int) -> int:
 
 @inline
 def node_range(graph: Adjacency, target: int) -> tuple[int, int]:
-    """The nodes of the graph that a case belongs to."""
+    """The nodes of the graph, or of the history, that a case belongs to."""
+    if len(graph.links):
+        return graph.links[target, 0], graph.links[target, 1]
     if len(graph.parts):
         return graph.parts[target], graph.parts[target + 1]
     return 0, len(graph.indptr) - 1
+
+
+@inline
+def part_range(graph: Adjacency, target: int, v: int) -> tuple[int, int]:
+    """Those of a case's nodes that v could be joined to."""
+    if len(graph.links) == 0:
+        return node_range(graph, target)
+    part = np.searchsorted(graph.parts, v, "right")
+    return graph.parts[part - 1], graph.parts[part]
+
+
+@inline
+def centre_count(graph: Adjacency) -> int:
+    return graph.links.shape[1] - 2 if len(graph.links) else 0 if len(graph.parts) else 1
+
+
+@inline
+def centre(graph: Adjacency, target: int, i: int) -> int:
+    """A node from which a case's radius is measured.
+
+    A node is its own centre, and a graph has none. A link's row holds its range of nodes, and then
+    its two ends in each snapshot, latest first, or -1 where an end is absent.
+    """
+    return graph.links[target, 2 + i] if len(graph.links) else target
+
+
+@inline
+def is_target_pair(graph: Adjacency, target: int, u: int, v: int) -> bool:
+    for i in range(0, centre_count(graph) - 1, 2):
+        a, b = centre(graph, target, i), centre(graph, target, i + 1)
+        if (a == u and b == v) or (a == v and b == u):
+            return True
+    return False
+
+
+@inline
+def add_centres(graph: Adjacency, target: int, nodes: NodeSet) -> None:
+    for i in range(centre_count(graph)):
+        if centre(graph, target, i) >= 0:
+            add(nodes, centre(graph, target, i))
 
 
 @inline
@@ -136,9 +179,9 @@ def grow(graph: Adjacency, flips: np.ndarray, nodes: NodeSet, start: int, limit:
 
 
 @helper
-def ball(graph: Adjacency, flips: np.ndarray, nodes: NodeSet, centre: int, hops: int) -> None:
-    """Fill an empty set with the nodes at most `hops` from `centre`, nearest first."""
-    add(nodes, centre)
+def ball(graph: Adjacency, flips: np.ndarray, nodes: NodeSet, target: int, hops: int) -> None:
+    """Fill an empty set with the nodes at most `hops` from a case's centres, nearest first."""
+    add_centres(graph, target, nodes)
     start = intp(0)
     for _ in range(hops):
         if start == size(nodes):

@@ -67,7 +67,7 @@ def read_edge_table(
         rows = _pick_columns(path, under_header(path, cells, line), pairs)
     titles = cells.loc[: (top.index[0] if line is None else line) - 1]
     codes, ids = pd.factorize(rows.iloc[:, :2].to_numpy(object).ravel())
-    _check(path, rows, ids, codes, titles, known)
+    check_rows(path, rows, ids, codes, titles, known)
 
     notes = [f"title lines skipped in {path.name}: {len(titles)}"] if len(titles) else []
     weights = None
@@ -125,7 +125,7 @@ def _pick_columns(path: Path, table: pd.DataFrame, pairs: list[tuple[str, str]])
     return table[[*table.columns.drop(weight), *weight]]
 
 
-def _check(
+def check_rows(
     path: Path,
     rows: pd.DataFrame,
     ids: np.ndarray,

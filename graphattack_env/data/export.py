@@ -18,14 +18,30 @@ FORMULA = re.compile(r"(?![+-][\d.]+$)'*[=+\-@\t\r]")
 
 
 def to_pyg(dataset: Dataset) -> Data | list[Data]:
-    """The clean graph as a `Data` with its masks, or a set of graphs as a list of them."""
+    """The clean graph as a `Data` with its masks, or graphs or snapshots as a list of them."""
+    if dataset.graph.task == "link":
+        return _snapshots(dataset, range(dataset.graph.num_nodes), as_flips())
     if dataset.graph.task == "node":
         return case_to_pyg(dataset, 0, as_flips())
     return [case_to_pyg(dataset, case, as_flips()) for case in range(dataset.graph.num_cases)]
 
 
-def case_to_pyg(dataset: Dataset, target: int, flips: np.ndarray) -> Data:
+def _snapshots(dataset: Dataset, span: range, flips: np.ndarray) -> list[Data]:
+    graph, found = dataset.graph, []
+    for part in range(graph.part_of(span.start), graph.part_of(span.stop)):
+        start, stop = graph.adjacency.parts[part : part + 2]
+        edges = torch.tensor(graph.snapshot(part, flips))
+        names = [graph.node_id(0, v)[1] for v in range(start, stop)]
+        found.append(
+            Data(torch.tensor(dataset.x[start:stop]), edges, node_ids=names, snapshot=part)
+        )
+    return found
+
+
+def case_to_pyg(dataset: Dataset, target: int, flips: np.ndarray) -> Any:
     graph, nodes = dataset.graph, dataset.graph.nodes_of(target)
+    if graph.task == "link":
+        return _snapshots(dataset, nodes, flips)
     data = Data(
         x=torch.tensor(dataset.edited_x(flips, np.array(nodes))),
         edge_index=torch.tensor(graph.edge_index(target, flips)),
@@ -48,14 +64,21 @@ def case_to_networkx(dataset: Dataset, target: int, flips: np.ndarray) -> nx.Gra
             result.nodes[name]["y"] = dataset.class_name(dataset.y[v])
     if graph.task == "graph":
         result.graph["y"] = dataset.class_name(dataset.y[target])
-    result.add_edges_from(edge_table(graph, target, flips).itertuples(index=False, name=None))
+    result.add_edges_from(zip(*_ends(graph, target, flips), strict=True))
     return result
 
 
 def edge_table(graph: Graph, target: int, flips: np.ndarray) -> pd.DataFrame:
+    sources, targets = _ends(graph, target, flips)
+    if graph.task != "link":
+        return pd.DataFrame({"source": sources, "target": targets})
+    rows = [(*u, v[1]) for u, v in zip(sources, targets, strict=True)]
+    return pd.DataFrame(rows, columns=["snapshot", "source", "target"], dtype=object)
+
+
+def _ends(graph: Graph, target: int, flips: np.ndarray) -> np.ndarray:
     edges = graph.edge_index(target, flips)
-    sources, targets = _ids(graph, target)[edges[:, edges[0] < edges[1]]]
-    return pd.DataFrame({"source": sources, "target": targets})
+    return _ids(graph, target)[edges[:, edges[0] < edges[1]]]
 
 
 def write_csv(table: pd.DataFrame, path: str | Path) -> None:

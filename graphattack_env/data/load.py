@@ -16,7 +16,7 @@ from torch_geometric.data import Data
 from graphattack_env.core.dataset import Dataset
 from graphattack_env.core.naming import base_name, build, unknown
 from graphattack_env.data import assemble as cleanup
-from graphattack_env.data import planetoid
+from graphattack_env.data import history, planetoid
 from graphattack_env.data.assemble import Supplied
 from graphattack_env.data.files import reader_for
 from graphattack_env.data.generators import GENERATORS
@@ -35,6 +35,8 @@ def load_dataset(
         if options or largest_component:
             raise ValueError("this data set is loaded already; give the options with its source")
         return source
+    if isinstance(source, str) and base_name(source) in history.NAMES:
+        return history.load_history(source, seed=seed, **options)
     if isinstance(options.get("features"), str):
         options["features"] = [options["features"]]
     if isinstance(source, str) and _is_name(source):
@@ -64,7 +66,7 @@ def _named(name: str, seed: int) -> Supplied:
     try:
         path = find_tu(name)
     except FileNotFoundError as error:
-        known = unknown("data set", name, [*GENERATORS, *planetoid.NAMES])
+        known = unknown("data set", name, [*GENERATORS, *planetoid.NAMES, *history.NAMES])
         raise FileNotFoundError(f"{known}, a TU data set or a path ({error})") from error
     return read_tu(path)
 

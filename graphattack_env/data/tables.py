@@ -53,7 +53,7 @@ def read_tables(
         unused = [name for name in table.table.columns if name not in table.taken]
         for what, columns in (("features", used), ("node columns not used", unused)):
             notes += [f"{what}: {_brief(columns)}"] if columns else []
-    _check_spelling(path, names, unlisted)
+    check_spelling(path, names, unlisted)
     if feature_file is not None:
         lists = read_feature_lists(Path(feature_file), names)
         x = lists if x is None else np.hstack([x, lists])
@@ -92,7 +92,7 @@ def _mismatch(path: Path, table: NodeTable, unlisted: list[str], ids: set[str]) 
     )
 
 
-def _check_spelling(path: Path, names: list[str], unlisted: list[str]) -> None:
+def check_spelling(path: Path, names: list[str], unlisted: list[str]) -> None:
     """Ids that only a node table could tell apart are probably one node, typed twice."""
     spelt: dict[str, str] = {}
     doubtful = set(unlisted)

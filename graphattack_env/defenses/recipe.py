@@ -26,6 +26,7 @@ from graphattack_env.victims.links import GraphModel
 from graphattack_env.victims.model import Model, Own
 from graphattack_env.victims.network import Network
 from graphattack_env.victims.probe import probe, sample_input, small_input
+from graphattack_env.victims.temporal.binding import link_family, link_victim
 from graphattack_env.victims.training import Lesson, train
 from graphattack_env.victims.victim import Sieve, Victim, sifted
 
@@ -56,6 +57,12 @@ class Recipe:
 
     def check(self, dataset: Dataset) -> None:
         """Raise `Mismatch`, without any training, if the parts do not go together."""
+        if dataset.graph.task == "link":
+            if self.defenses or self.poisoned:
+                raise Mismatch("defenses and poisoning serve node and graph labels, not links")
+            if self.built_in:
+                link_family(self.victim)
+            return
         graphs = dataset.graph.task != "node"
         family = feasible(Architecture.parse(self.victim), dataset).name if self.built_in else None
         methods, own, designs = self.some(Training), self.some(OwnTraining), self.some(Design)
@@ -91,6 +98,8 @@ class Recipe:
 
     def fit(self, dataset: Dataset, seed: int) -> Victim:
         self.check(dataset)
+        if dataset.graph.task == "link":
+            return link_victim(self.victim, dataset, seed, self.device, self._folder)
         own = None if self.built_in else bind(self.victim, dataset)
         if own is not None and not self.defenses:
             return own
@@ -127,6 +136,10 @@ class Recipe:
     def __str__(self) -> str:
         return "+".join(map(str, self.defenses)) or "none"
 
+    @property
+    def _folder(self) -> Path:
+        return self.folder or cache_folder("victims")
+
     def _name(self, dataset: Dataset) -> str:
         if not self.built_in:
             return name_of(self.victim)
@@ -149,8 +162,7 @@ class Recipe:
             if keep and self.built_in and all(defense.cacheable for defense in self.defenses):
                 architecture = feasible(Architecture.parse(self.victim), dataset)
                 key = (architecture, str(self), self._hides, dataset.digest, seed, self.device.type)
-                folder = self.folder or cache_folder("victims")
-                train_once(base, lambda: self._train(module, dataset), folder, *key)
+                train_once(base, lambda: self._train(module, dataset), self._folder, *key)
             elif trains:
                 self._train(module, dataset)
         if trains:
@@ -162,7 +174,8 @@ class Recipe:
     def _hides(self) -> bool:
         """Adversarial training could memorise the clean test graph, unless that is poisoned."""
         designs = any(design.adversarial for design in self.some(Design))
-        return not self.poisoned and any([designs, self.some(Training), self.some(OwnTraining)])
+        trained = any(isinstance(defense, Training | OwnTraining) for defense in self.defenses)
+        return not self.poisoned and (designs or trained)
 
     def _untrained(self, dataset: Dataset) -> GraphModel:
         for design in self.some(Design):

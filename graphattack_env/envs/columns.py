@@ -35,6 +35,11 @@ COLUMNS = {
         *("confidence", "label_cos", "label_sin", "log_size", "component_share"),
         *("feature_0", "feature_1", "feature_2"),
     ),
+    "link": (
+        *COMMON,
+        *("confidence", "closeness", "predicted", "recency", "end"),
+        *("like_u", "like_v", "like_pair"),
+    ),
 }
 WIDTH = 16
 BOUND = 10.0  # every value lies in [-BOUND, BOUND]
@@ -49,6 +54,8 @@ def node_table(x: np.ndarray, oracle: Oracle, classes: int) -> np.ndarray:
         top = np.sort(softmax(oracle.clean_scores(), axis=1), axis=1)
         confidence = top[:, -1] - top[:, -2]
     x = x.astype(np.float32, copy=False)
+    if graph.task == "link":
+        return _link_table(graph, x, np.column_stack([labels, confidence]))
     x = x / np.maximum(1, np.maximum(x.max(axis=0), -x.min(axis=0)) / 10)  # tame raw counts
     if graph.task == "node":
         blocks = [labels, confidence, *_evidence(graph, x, labels, classes)]
@@ -65,8 +72,25 @@ def node_table(x: np.ndarray, oracle: Oracle, classes: int) -> np.ndarray:
     return table.clip(-BOUND, BOUND).astype(np.float32)
 
 
+def _link_table(graph: Graph, x: np.ndarray, cases: np.ndarray) -> np.ndarray:
+    """Each node's smoothed features, from its own snapshot alone, and then a row for each case."""
+    if x.shape[1] > WIDTH:
+        x = x @ np.random.default_rng(0).standard_normal((x.shape[1], WIDTH), np.float32)
+    parts = graph.adjacency.parts
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        sizes = np.diff(parts)
+        return (np.add.reduceat(values, parts[:-1], dtype=float) / sizes[:, None]).repeat(sizes, 0)
+
+    x = x - mean(x)
+    scale = (graph.degrees[:, None] + 1.0) ** -0.5
+    x = scale * (_links(graph) @ (scale * x) + scale * x)
+    x = np.pad(x / np.sqrt(mean(np.square(x).sum(axis=1, keepdims=True)) + 1e-9), ((0, 0), (0, 1)))
+    return np.vstack([x, np.pad(cases, ((0, 0), (0, x.shape[1] - 2)))], dtype=np.float32)
+
+
 def _links(graph: Graph) -> sp.csr_array:
-    indptr, indices, _ = graph.adjacency
+    indptr, indices, *_ = graph.adjacency
     pointers = indptr.astype(np.int32)  # or scipy would copy the indices into 64 bits
     return sp.csr_array(
         (np.ones(len(indices), np.float32), indices, pointers), (graph.num_nodes,) * 2

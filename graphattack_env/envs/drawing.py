@@ -49,14 +49,16 @@ def draw_case(problem: Problem, target: int, flips: np.ndarray) -> Figure:
     axes.margins(0.08)
     for u, v, style in picture.edges(data="style"):
         axes.plot(*np.transpose([places[u], places[v]]), **EDGE_STYLES[style])  # type: ignore[arg-type]
-    predicted = problem.victim.clean[nodes if of_nodes else [target] * len(nodes)].argmax(axis=1)
+    groups = problem.victim.clean[nodes if of_nodes else [target] * len(nodes)].argmax(axis=1)
+    groups = graph.part_of(nodes) if graph.task == "link" else groups
     edited = set(flips.ravel().tolist())
-    for v, label in zip(nodes, predicted, strict=True):
-        starred = of_nodes and v == target
+    for v, label in zip(nodes, groups, strict=True):
+        starred = v in graph.centres(target)
         look = {"marker": "*", "markersize": 28} if starred else {"marker": "o", "markersize": 13}
         axes.plot(*places[v], color=_colour(label), markeredgecolor="0.25", zorder=3, **look)  # type: ignore[arg-type]
         if starred or v in edited or flipped[v]:
-            name = _short(graph.node_id(target, v))
+            name = graph.node_id(target, v)
+            name = _short(name[1] if graph.task == "link" else name)
             name += f" (features flipped: {flipped[v]})" if flipped[v] else ""
             text = axes.annotate(name, places[v], (11, 9), "data", "offset points")
             text.set(
@@ -66,11 +68,12 @@ def draw_case(problem: Problem, target: int, flips: np.ndarray) -> Figure:
             )
 
     keys = {f"{name} edge": Line2D([], [], **EDGE_STYLES[name]) for name in ("added", "removed")}  # type: ignore[arg-type]
-    for label in np.unique(predicted):
+    for label in np.unique(groups):
         dot = Line2D(
             [], [], marker="o", linestyle="", color=_colour(label), markersize=10, mec="0.25"
         )
-        keys[f"predicted {_short(dataset.class_name(label))}"] = dot
+        name = f"predicted {_short(dataset.class_name(label))}"
+        keys[f"snapshot {label}" if graph.task == "link" else name] = dot
     legend = figure.legend(keys.values(), keys, loc="outside right center", frameon=False)
     for entry in legend.get_texts():
         entry.set_parse_math(False)
@@ -95,9 +98,12 @@ def _neighbourhood(graph: Graph, target: int, ends: list[int]) -> list[int]:
     everything = graph.nodes_of(target)
     if graph.task == "graph" and len(everything) <= MAX_NODES:
         return list(everything)
-    centre = [int(target)] if graph.task == "node" else [] if ends else [everything.start]
+    centres = graph.centres(target)
+    if graph.task == "link":  # in the latest snapshot, and in those with edits
+        centres = centres[np.isin(graph.part_of(centres), graph.part_of([centres[-1], *ends]))]
+    centre = centres.tolist() or ([] if ends else [everything.start])
     shown = dict.fromkeys([*centre, *ends[: 2 * MAX_NODES]])
-    for _ in range(2 if graph.task == "node" else MAX_NODES):
+    for _ in range(MAX_NODES if graph.task == "graph" else 2):
         rows = [graph.neighbours(v)[:MAX_NODES].tolist() for v in shown]
         # In turns, so that one hub does not fill the picture.
         for _, v in sorted((rank, v) for row in rows for rank, v in enumerate(row)):

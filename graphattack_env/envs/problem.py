@@ -13,6 +13,7 @@ from graphattack_env.core.oracle import GROUP, Oracle
 from graphattack_env.core.progress import console
 from graphattack_env.core.rules import ANYWHERE
 from graphattack_env.core.threat import Budget, Mismatch, Threat, is_count
+from graphattack_env.data.history import load_history
 from graphattack_env.data.load import load_dataset
 from graphattack_env.defenses.poisoning import Poisoning
 from graphattack_env.defenses.recipe import Recipe
@@ -95,7 +96,7 @@ class Problem:
         """Load and check all that needs no training."""
         device, seed = find_device(keywords.device), int(keywords.victim_seed)
         source = kind.dataset if keywords.dataset is None else keywords.dataset
-        dataset = load_dataset(source, seed=seed)
+        dataset = (load_history if kind.task == "link" else load_dataset)(source, seed=seed)
         if (task := dataset.graph.task) != kind.task:
             others = [other for other in KINDS.values() if other.task == task]
             other = min(others, key=lambda other: other.rewire != kind.rewire).name
@@ -192,9 +193,11 @@ class Problem:
     @cached_property
     def frame(self) -> Frame:
         graph, rules = self.dataset.graph, self.threat.rules
-        cuts = graph.adjacency.parts if graph.task == "graph" else np.array([0, graph.num_nodes])
-        largest, most_edges = np.diff(cuts).max(), np.diff(graph.adjacency.indptr[cuts]).max() // 2
+        largest = np.diff(graph.spans).max()
+        most_edges = np.diff(graph.adjacency.indptr[graph.spans]).max() // 2
         nodes = int(min(self.window or self.kind.window, largest))
+        if nodes < (ends := graph.adjacency.links.shape[1] - 2):
+            raise ValueError(f"window must hold the link's ends in each snapshot: at least {ends}")
         pairs, budget = nodes * (nodes - 1) // 2, int(rules.budgets.max())
         clean_edges = int(
             min(most_edges, pairs, max(EDGES_PER_NODE * nodes, 2048 * (nodes == largest)))

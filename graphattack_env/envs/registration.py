@@ -35,6 +35,7 @@ KINDS = {
         Kind("GraphRewire-v0", "graph", "families", rewire=True),
         Kind("NodeRewire-v0", "node", "sbm", rewire=True, radius=1, window=256),
         Kind("GlobalEdgeFlip-v0", "node", "sbm", whole=True, budget=0.05, hops=None, window=1024),
+        Kind("LinkEdgeFlip-v0", "link", "drift", "evolvegcn-o", hops=None, radius=0, window=128),
     )
 }
 

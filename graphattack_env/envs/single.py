@@ -160,6 +160,17 @@ class GlobalEdgeFlip(AttackEnv):
     kind = KINDS["GlobalEdgeFlip"]
 
 
+class LinkEdgeFlip(AttackEnv):
+    """RL-S2V against the prediction of one link in the next snapshot of a history.
+
+    Actions: a node within `radius` of either end, then another node of the same snapshot.
+    Reward: 0 until the end, then +1 if the prediction differs from the clean one, else -1.
+    End: the budget is spent, or no legal move is left.
+    """
+
+    kind = KINDS["LinkEdgeFlip"]
+
+
 def problem_of(env: Any) -> Problem:
     """The problem behind an environment of this package, single or vector, wrapped or not."""
     problem = getattr(getattr(env, "unwrapped", None), "problem", None)

@@ -14,6 +14,7 @@ from graphattack_env.envs.columns import SECOND
 from graphattack_env.envs.window import (
     Frame,
     choose_nodes,
+    fetch,
     forget_picks,
     list_edges,
     show_degree,
@@ -22,6 +23,7 @@ from graphattack_env.envs.window import (
     show_flip,
 )
 
+CACHED_NODES = 30_000  # about as many as a processor's cache holds
 STATUS = np.dtype(
     [
         ("near", "i8"),  # slots within the radius
@@ -112,6 +114,8 @@ def _start(
                 add(shown, intp(boards.window[e, slot]))
         else:
             status.near = choose_nodes(rules, frame, target, boards.flips[e][:0], shown, nodes)
+        if len(table) > CACHED_NODES:
+            fetch(graph, table, shown)
         for slot in range(size(shown)):
             boards.window[e, slot] = member(shown, slot)
             show_degree(nodes, slot, clean_degree(graph, member(shown, slot)))

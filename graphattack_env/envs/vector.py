@@ -106,10 +106,11 @@ class AttackVectorEnv(VectorEnv):
     def _info(self, present: np.ndarray | None = None) -> dict[str, Any]:
         episodes, graph = self.episodes, self.episodes.graph
         targets = episodes.boards.targets
-        named = graph.task == "node" and graph.ids is not None
         info = {"target": targets, "is_success": episodes.fooled, "queries": episodes.queries}
-        if named:
-            info["target"] = graph.ids[targets]  # type: ignore[index]
+        if graph.task == "link":
+            info["target"] = np.fromiter(map(graph.case_id, targets), object, len(targets))
+        elif graph.task == "node" and graph.ids is not None:
+            info["target"] = graph.ids[targets]
         if episodes.scores is not None:
             info["scores"] = episodes.scores
         present = np.ones(self.num_envs, bool) if present is None else present

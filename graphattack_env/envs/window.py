@@ -8,16 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphattack_env.core.jit import helper, inline, intp
+from graphattack_env.core.jit import helper, inline, intp, prefetch
 from graphattack_env.core.nodeset import NodeSet, add, member, position, size
 from graphattack_env.core.rules import ANYWHERE, Rules
 from graphattack_env.core.walks import (
     Adjacency,
+    add_centres,
+    centre,
+    centre_count,
     clean_degree,
     clean_neighbour,
     grow,
     has_edge,
     node_range,
+    part_range,
 )
 from graphattack_env.envs.columns import (
     BESIDE_FIRST,
@@ -33,6 +37,8 @@ from graphattack_env.envs.columns import (
 )
 
 CONFIDENCE, CLOSENESS, SAME_LABEL, RIVAL_LABEL, LEAN = range(FIXED, FIXED + 5)
+PREDICTED, RECENCY, END, LIKE_U, LIKE_V, LIKE_PAIR = range(FIXED + 2, FIXED + 8)
+HUB = 200
 EVIDENCE = 2  # where the class scores start in a row of the node table
 
 
@@ -53,25 +59,41 @@ def choose_nodes(
     """Fill `shown`, nearest first, and return how many of its members are within the radius."""
     graph = rules.graph
     low, high = node_range(graph, target)
-    of_nodes, near = len(graph.parts) == 0, 0
-    if of_nodes or high - low > frame.nodes:
-        centre = target if of_nodes else low
-        for v in range(low, low if of_nodes else high):
-            centre = v if clean_degree(graph, v) > clean_degree(graph, centre) else centre
-        add(shown, centre)
+    centred, near = centre_count(graph) > 0, 0
+    if centred or high - low > frame.nodes:
+        add_centres(graph, target, shown)
+        hub = low
+        for v in range(low, low if centred else high):
+            hub = v if clean_degree(graph, v) > clean_degree(graph, hub) else hub
+        if not centred:
+            add(shown, hub)
         ring, hops = intp(0), 0
         while ring < size(shown):
-            if of_nodes:
+            if centred:
                 nodes[ring : size(shown), CLOSENESS] = 1 / (1 + hops)
             near = size(shown) if hops <= rules.radius else near
-            if hops == frame.depth:
+            # A link's history has many snapshots, whose surroundings would leave no room.
+            if hops == frame.depth or (len(graph.links) and frame.depth < 0 <= rules.radius < hops):
                 break
             ring, hops = grow(graph, clean, shown, ring, frame.nodes), hops + 1
     for v in range(low, high if frame.depth == ANYWHERE else low):
         if size(shown) == frame.nodes:
             break
-        add(shown, v)
+        add(shown, high - 1 - (v - low) if len(graph.links) else v)  # the latest snapshot first
     return near
+
+
+@helper
+def fetch(graph: Adjacency, table: np.ndarray, shown: NodeSet) -> None:
+    """On a large graph, each node's rows are a cache miss. Have them all under way at once."""
+    for slot in range(size(shown)):
+        prefetch(graph.indptr, member(shown, slot))
+    for slot in range(size(shown)):
+        v = member(shown, slot)
+        prefetch(table, v * table.shape[1])
+        prefetch(table, (v + 1) * table.shape[1] - 1)
+        for entry in range(graph.indptr[v], graph.indptr[v] + min(clean_degree(graph, v), 48), 16):
+            prefetch(graph.indices, entry)
 
 
 @helper
@@ -80,13 +102,17 @@ def list_edges(graph: Adjacency, shown: NodeSet, limit: int, edges: np.ndarray) 
     count = 0
     for slot in range(size(shown)):
         v = member(shown, slot)
-        hub = clean_degree(graph, v) > 8 * size(shown)
-        for i in range(size(shown) if hub else clean_degree(graph, v)):
+        hub = clean_degree(graph, v) > HUB  # its edges are found from their other ends
+        for i in range(slot if hub else clean_degree(graph, v)):
             other = i if hub else position(shown, clean_neighbour(graph, v, i))
-            if other > slot and (not hub or has_edge(graph, member(shown, i), v)):
+            if other < 0:
+                continue
+            u = member(shown, other)
+            other_hub = clean_degree(graph, u) > HUB
+            if (other_hub and has_edge(graph, v, u)) if hub else (other > slot or other_hub):
                 if count == limit:
                     return count
-                edges[count, 0], edges[count, 1] = slot, other
+                edges[count, 0], edges[count, 1] = min(slot, other), max(slot, other)
                 count += 1
     return count
 
@@ -106,11 +132,40 @@ def _best_other(table: np.ndarray, v: int, start: int, classes: int, label: int)
     return best
 
 
+@inline
+def _likeness(table: np.ndarray, u: int, v: int) -> float:
+    total = 0.0
+    for column in range(table.shape[1]):
+        total += table[u, column] * table[v, column]
+    return min(max(total, -BOUND), BOUND)
+
+
+@helper
+def _show_link(
+    graph: Adjacency, table: np.ndarray, target: int, shown: NodeSet, nodes: np.ndarray
+) -> None:
+    u, v, own = centre(graph, target, 0), centre(graph, target, 1), len(graph.indptr) - 1 + target
+    future = np.searchsorted(graph.parts, part_range(graph, target, u)[1], "right")
+    nodes[0, TARGET] = 1
+    for i in range(centre_count(graph)):
+        if centre(graph, target, i) >= 0 and position(shown, centre(graph, target, i)) >= 0:
+            nodes[position(shown, centre(graph, target, i)), END] = 1 - 2 * (i % 2)
+    for slot in range(size(shown)):
+        w, row = member(shown, slot), nodes[slot]
+        row[PREDICTED], row[CONFIDENCE] = 2 * table[own, 0] - 1, table[own, 1]
+        row[RECENCY] = 1 / (future - np.searchsorted(graph.parts, w, "right"))
+        row[LIKE_U], row[LIKE_V] = _likeness(table, w, u), _likeness(table, w, v)
+        row[LIKE_PAIR] = _likeness(table, u, v)
+
+
 @helper
 def show_fixed(
     graph: Adjacency, table: np.ndarray, target: int, shown: NodeSet, nodes: np.ndarray
 ) -> None:
     """Fill in the columns that no move changes."""
+    if len(graph.links):
+        _show_link(graph, table, target, shown, nodes)
+        return
     if len(graph.parts):
         for slot in range(size(shown)):
             for column in range(table.shape[1]):

@@ -61,7 +61,7 @@ class Case:
         return self.label, self.clean_label, self.attacked_label, self.tally
 
     def to_pyg(self) -> Any:
-        """The attacked graph as a PyG `Data`."""
+        """The attacked graph as a PyG `Data`, or an attacked history as a list of them."""
         problem, target, flips = self._resolve()
         return export.case_to_pyg(problem.dataset, target, flips)
 
@@ -156,14 +156,24 @@ class Report:
 
     def edits_table(self) -> pd.DataFrame:
         """One row an edit, in the user's ids."""
-        rows = [
+        rows: list[Any] = [
             (case.target, case.fooled, step, *edit)
             for case in self.cases
             for step, edit in enumerate(case.edits, 1)
         ]
-        return pd.DataFrame(
-            rows, columns=["target", "fooled", "step", "edit", "u", "v"], dtype=object
-        )
+        columns = ["target", "fooled", "step", "edit", "u", "v"]
+        if self.setting["env"].startswith("Link"):
+            rows = [(*target, *rest, *u, v[1]) for target, *rest, u, v in rows]
+            columns = [
+                "target_snapshot",
+                "target_u",
+                "target_v",
+                *columns[1:4],
+                "snapshot",
+                "u",
+                "v",
+            ]
+        return pd.DataFrame(rows, columns=columns, dtype=object)
 
     def save_edits(self, path: str | Path) -> None:
         export.write_csv(self.edits_table(), path)

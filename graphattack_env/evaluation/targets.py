@@ -42,6 +42,10 @@ def from_text(problem: Problem, words: Sequence[str]) -> Targets:
     if len(words) == 1 and re.fullmatch(r"all|nettack|(degree|sample):.*", words[0]):
         return words[0]
     graph = problem.dataset.graph
+    if graph.task == "link":
+        cases = map(graph.case_id, range(graph.num_cases))
+        spelt: dict[str, Any] = {",".join(map(str, case)): case for case in cases}
+        return [spelt.get(word, word) for word in words]
     if graph.task == "graph" or graph.ids is None:
         return [int(word) if word.isdecimal() else word for word in words]
     spelt = {str(name): name for name in graph.ids}

@@ -19,6 +19,7 @@ from graphattack_env.core.naming import options_of
 from graphattack_env.core.progress import console
 from graphattack_env.core.references import is_reference, load_reference
 from graphattack_env.core.threads import limit_threads
+from graphattack_env.data.history import load_history
 from graphattack_env.data.load import load_dataset
 from graphattack_env.envs.problem import Keywords, Problem
 from graphattack_env.envs.registration import Kind
@@ -43,7 +44,7 @@ class Setting:
     run: str
 
     def outline(self) -> Problem:
-        dataset = _dataset(self.source, self.keywords.victim_seed, self.run)
+        dataset = _dataset(self.source, self.kind.task, self.keywords.victim_seed, self.run)
         problem = Problem.outline(self.kind, replace(self.keywords, dataset=dataset))
         return replace(problem, recipe=replace(problem.recipe, folder=self.folder.victims))
 
@@ -55,9 +56,10 @@ class Setting:
 
 
 @functools.lru_cache(2)
-def _dataset(source: Source, seed: int, _: str) -> Dataset:
+def _dataset(source: Source, task: str, seed: int, _: str) -> Dataset:
     data = load_reference(source.source)() if is_reference(source.source) else source.source
-    return replace(load_dataset(data, seed=seed, **dict(source.options)), name=source.name)
+    load = load_history if task == "link" else load_dataset
+    return replace(load(data, seed=seed, **dict(source.options)), name=source.name)
 
 
 @functools.lru_cache(2)

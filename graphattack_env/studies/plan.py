@@ -26,7 +26,7 @@ from graphattack_env.studies.cells import Cell, Schooling, Setting
 from graphattack_env.studies.file import Source, Study, listed, read_study
 from graphattack_env.studies.folder import Folder, Listing
 from graphattack_env.victims.architectures import Architecture
-from graphattack_env.victims.binding import bind
+from graphattack_env.victims.temporal.binding import link_family
 
 MOST_CELLS = 100_000
 USERS_ERRORS = (ValueError, TypeError, OSError)
@@ -86,8 +86,9 @@ class _Planner:
     def misspelt(self) -> list[str]:
         """The faults of single names, all at once."""
         study, faults = self.study, []
+        parse = link_family if study.env.task == "link" else Architecture.parse
         checks: list[tuple[Callable[[str], object], list[str]]] = [
-            (lambda text: self.code(text) or Architecture.parse(text), study.victims),
+            (lambda text: self.code(text) or parse(text), study.victims),
             (lambda text: as_defenses(study.located(text)), study.defenses),
             (self._require_attack, study.attacks),
         ]
@@ -125,7 +126,10 @@ class _Planner:
         data, recipe = problem.dataset, problem.recipe
         victim = recipe.victim
         if not recipe.built_in:  # its weights may come from another file than its code
-            victim = self.code(keywords.victim), bind(victim, data).digest
+            victim = (
+                self.code(keywords.victim),
+                replace(recipe, defenses=(), poisoned=False).fit(data, 0).digest,
+            )
         ids = None if data.graph.ids is None else data.graph.ids.tolist()
         contents = (data.name, data.digest, data.classes, ids, victim, self.code(keywords.defense))
         rest = (problem.threat.settings(), problem.feedback, problem.victim_seed, problem.runs)

@@ -52,6 +52,26 @@ def receptive_field(graph: Graph, target: int, depth: int, pairs: np.ndarray) ->
     return Piece(np.flatnonzero(inside), np.hstack([entries, inward]))
 
 
+def lean_field(
+    graph: Graph, target: int, depth: int, flips: np.ndarray
+) -> tuple[Piece, np.ndarray]:
+    """The edited graph as far as a target needs it, renumbered, and the weights of its entries.
+
+    Near hubs, the edges of the outermost nodes can be most of the graph. Only their number matters,
+    so each such node gets one incoming entry of that weight instead.
+    """
+    inner = nodes = np.array([target])
+    for _ in range(depth):
+        inner, entries = nodes, graph.edited(graph.rows(nodes), flips)
+        entries = entries[:, np.isin(entries[0], inner)]
+        nodes = np.union1d(inner, entries[1])
+    outer, made = np.setdiff1d(nodes, inner), graph.structural(flips)
+    gained = (1 - 2 * graph.has_edges(made)) @ (made[..., None] == outer).any(axis=1)
+    edges = np.hstack([entries[::-1], np.stack([np.full_like(outer, target), outer])])
+    weight = np.append(np.ones(entries.shape[1]), graph.degrees[outer] + gained)
+    return Piece(nodes, nodes.searchsorted(edges)), weight
+
+
 def renumber(piece: Piece, numbers: np.ndarray | int) -> np.ndarray:
     """Positions in `piece.nodes` of nodes numbered in the whole graph."""
     position = np.empty(piece.nodes[-1] + 1, np.int64)

@@ -21,7 +21,7 @@ SAMPLES = 1024
 
 def train_by_sampling(network: Network, lesson: Lesson) -> None:
     dataset, x = lesson.dataset, network.scaled(lesson.x)
-    indptr, indices, _ = dataset.graph.adjacency
+    indptr, indices, *_ = dataset.graph.adjacency
     scale = sp.diags_array((dataset.graph.degrees + 1.0) ** -0.5, dtype=np.float32)
     links = sp.csr_array((np.ones(len(indices), np.float32), indices, indptr), scale.shape)
     normalised = (scale @ links @ scale + scale @ scale).tocsr()

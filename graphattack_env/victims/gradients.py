@@ -75,6 +75,8 @@ class WhiteBox:
         x, graph = victim.model.x, victim.graph
         if victim.smooth is not None:
             return cls(victim.smooth, x, graph, victim.sieve, victim.depth is not None)
+        if graph.task == "link":
+            return None
         usable = has_edge_gradients(victim.model, sample_input(victim.dataset))
         return cls(Own(victim.model), x, graph) if usable else None
 
@@ -104,6 +106,7 @@ class Relaxed:
         ends[1, features] = pairs[features, 1] - graph.num_nodes
 
         self.box, self.gain, self.target = box, gain, target
+        self.module = box.module.for_case(graph, target)
         self.x = box.x if len(piece.nodes) == len(box.x) else box.x[piece.nodes]
         self.ends, self.edges, self.labels = (
             torch.as_tensor(array, device=device)
@@ -191,7 +194,7 @@ class Relaxed:
 
     def _logits(self, some: np.ndarray, amounts: Tensor, tape: Tape | None) -> Tensor:
         """Shape (states, rows, classes)."""
-        copies, features, module = len(amounts), self.slots[some] == FEATURE, self.box.module
+        copies, features, module = len(amounts), self.slots[some] == FEATURE, self.module
         x, links, batch = self.x.expand(copies, -1, -1), self._links(some, amounts, tape), None
         if features.any():
             x, (row, column) = x.clone(), self.ends[:, some[features]]

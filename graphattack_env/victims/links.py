@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from graphattack_env.core.graph import Graph
 from graphattack_env.victims.tape import Tape
 
 
@@ -78,6 +79,10 @@ class GraphModel(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.register_buffer("units", None)
+
+    def for_case(self, graph: Graph, target: int) -> "GraphModel":
+        """The model to run on the nodes of one case."""
+        return self
 
     def scaled(self, x: Tensor) -> Tensor:
         return x if self.units is None else x / self.units

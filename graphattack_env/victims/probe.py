@@ -10,6 +10,14 @@ from graphattack_env.victims.model import Model
 from graphattack_env.victims.outputs import UnusableModel
 
 SAMPLE_GRAPHS = 64
+RANDOM = (
+    "the model gives different outputs for the same graph. Look for dropout or sampling that "
+    "ignores eval mode, such as F.dropout(x) without training=self.training"
+)
+IGNORES_EDGES = (
+    "the model ignores the edges that it is given, so it would look perfectly robust. Check that "
+    "it uses its edge_index argument and not a stored or cached graph"
+)
 
 
 def sample_input(dataset: Dataset) -> Piece:
@@ -36,20 +44,14 @@ def probe(model: Model, dataset: Dataset) -> bool:
         pieces = [graph_batch(graph, np.array([case])) for case in _sample_cases(dataset)]
     clean = _run(model, pieces)
     _check_classes(clean.shape[1], dataset.classes)
-    if not all(_same(_run(model, pieces), clean) for _ in range(2)):
-        raise UnusableModel(
-            "the model gives different outputs for the same graph. Look for dropout or sampling "
-            "that ignores eval mode, such as F.dropout(x) without training=self.training"
-        )
+    if not all(same(_run(model, pieces), clean) for _ in range(2)):
+        raise UnusableModel(RANDOM)
     if graph.num_edges and not _sees_edges(model, pieces, clean):
-        raise UnusableModel(
-            "the model ignores the edges that it is given, so it would look perfectly robust. "
-            "Check that it uses its edge_index argument and not a stored or cached graph"
-        )
+        raise UnusableModel(IGNORES_EDGES)
     _check_cleanup(model, dataset)
     if graph.task == "node" or not model.takes_batches:
         return False
-    return _same(model.numpy(sample_input(dataset)), clean)
+    return same(model.numpy(sample_input(dataset)), clean)
 
 
 def has_edge_gradients(model: Model, piece: Piece) -> bool:
@@ -60,7 +62,7 @@ def has_edge_gradients(model: Model, piece: Piece) -> bool:
     weight = torch.tensor(kept, dtype=model.precision, device=model.x.device, requires_grad=True)
     logits = model(piece, weight)
     thinned = model.numpy(piece._replace(edge_index=piece.edge_index[:, kept]))
-    if not logits.requires_grad or not _same(logits.detach().cpu().numpy(), thinned):
+    if not logits.requires_grad or not same(logits.detach().cpu().numpy(), thinned):
         return False
     (gradient,) = torch.autograd.grad(logits[:, -1].sum(), weight, allow_unused=True)
     return gradient is not None and bool(gradient.isfinite().all() and gradient.any())
@@ -74,7 +76,7 @@ def _run(model: Model, pieces: list[Piece]) -> np.ndarray:
     return np.vstack([model.numpy(piece) for piece in pieces])
 
 
-def _same(a: np.ndarray, b: np.ndarray) -> bool:
+def same(a: np.ndarray, b: np.ndarray) -> bool:
     return a.shape == b.shape and np.allclose(a, b, rtol=1e-4, atol=1e-5 * (1 + np.abs(b).mean()))
 
 
@@ -96,7 +98,7 @@ def _sees_edges(model: Model, pieces: list[Piece], clean: np.ndarray) -> bool:
         return piece._replace(edge_index=np.hstack([edges, edges[::-1]]))
 
     trials = ([without(piece, share) for piece in pieces] for share in (0.5, 1, 0.25, 0.75, 0))
-    return any(not _same(_run(model, trial), clean) for trial in trials)
+    return any(not same(_run(model, trial), clean) for trial in trials)
 
 
 def _check_cleanup(model: Model, dataset: Dataset) -> None:

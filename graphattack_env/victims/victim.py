@@ -5,12 +5,19 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+import torch
 
 from graphattack_env.core.dataset import Dataset
 from graphattack_env.core.graph import as_flips, stack_flips, unpad
 from graphattack_env.core.jit import kernel
 from graphattack_env.core.storage import content_hash
-from graphattack_env.victims.batches import Piece, graph_batch, receptive_field, renumber
+from graphattack_env.victims.batches import (
+    Piece,
+    graph_batch,
+    lean_field,
+    receptive_field,
+    renumber,
+)
 from graphattack_env.victims.fast.engine import Engine
 from graphattack_env.victims.links import GraphModel
 from graphattack_env.victims.model import Model
@@ -149,6 +156,11 @@ class Victim:
         return self.model.numpy(graph_batch(self.graph, np.array([target]), flips[None]))[0]
 
     def _on_field(self, target: int, flips: np.ndarray, depth: int) -> np.ndarray:
+        if self._is_huge and self.network is self.model.function:
+            field, weight = lean_field(self.graph, target, depth, flips)
+            x = self.dataset.edited_x(flips, field.nodes)
+            logits = self.model(field._replace(x=x), torch.tensor(weight).to(self.model.x))
+            return logits[int(field.nodes.searchsorted(target))].detach().cpu().numpy().copy()
         field = receptive_field(self.graph, target, depth, flips)
         edges = renumber(field, self.graph.edited(field.edge_index, flips))
         return self._on(field.nodes, edges, flips)[renumber(field, target)].copy()

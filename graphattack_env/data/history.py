@@ -1,0 +1,106 @@
+"""A graph that changes over time, with links of its later snapshots as the cases."""
+
+import functools
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch_geometric.data import Data
+
+from graphattack_env.core.dataset import Dataset
+from graphattack_env.core.graph import Graph
+from graphattack_env.core.naming import base_name, build, unknown
+from graphattack_env.core.settings import require_counts
+from graphattack_env.data.assemble import assemble
+from graphattack_env.data.objects import as_ids, from_pyg, side_by_side
+from graphattack_env.data.snapshots import Snapshots, bitcoin_alpha, drift, read_timed_edges
+
+NAMES = ("drift", "bitcoin-alpha")
+LINKS_A_SNAPSHOT = 100  # and as many pairs that are not linked
+SHARES = (0.7, 0.8)  # of the snapshots that are predicted: where validation and test begin
+
+
+@dataclass(frozen=True)
+class _Cases:
+    rows: np.ndarray  # see `Adjacency.links`
+    linked: np.ndarray
+
+
+def load_history(
+    source: Any, /, *, seed: int = 0, history: int | None = None, **options: Any
+) -> Dataset:
+    """Load snapshots by name, from a table of timed edges, or from a list of PyG `Data`.
+
+    `history` is how many snapshots a prediction sees, and `seed` draws the cases. A table takes the
+    options `period`, `time`, `source` and `target`.
+    """
+    if isinstance(source, Dataset):
+        if options or history is not None:
+            raise ValueError("this data set is loaded already; give the options with its source")
+        return source
+    name, snapshots = _read(source, options)
+    count = len(snapshots.graphs)
+    history = max(1, min(snapshots.history, count - 3)) if history is None else history
+    require_counts(history=history)
+    if count < history + 3:
+        raise ValueError(
+            f"{name} has {count} snapshots, and needs {history + 3}: {history} of history, and one "
+            "each to train, validate and test on"
+        )
+    plain = [replace(graph, labels=None, ids=None) for graph in snapshots.graphs]
+    data = assemble(name, side_by_side(plain), seed)
+    sizes = np.diff(data.graph.adjacency.parts).tolist()
+    names = range(max(sizes)) if snapshots.names is None else snapshots.names
+    ids = as_ids([(t, names[v]) for t, size in enumerate(sizes) for v in range(size)])
+
+    found = [_cases(data.graph, t, history, seed) for t in range(history, count)]
+    found = [cases for cases in found if len(cases.rows)]
+    if len(found) < 3:
+        raise ValueError(
+            f"fewer than 3 snapshots of {name} have a link to predict; try a longer period"
+        )
+    val = min(max(1, round(SHARES[0] * len(found))), len(found) - 2)
+    test = min(max(val + 1, round(SHARES[1] * len(found))), len(found) - 1)
+    ends = np.cumsum([0] + [len(cases.rows) for cases in found])
+    train, valid, held = np.split(np.arange(ends[-1]), ends[[val, test]])
+    adjacency = data.graph.adjacency._replace(links=np.vstack([cases.rows for cases in found]))
+    y = np.concatenate([cases.linked for cases in found])
+    graph, classes = Graph(adjacency, ids), ("no link", "link")
+    return Dataset(name, graph, data.x, y, classes, train, valid, held, notes=data.notes)
+
+
+def _read(source: Any, options: dict[str, Any]) -> tuple[str, Snapshots]:
+    table = isinstance(source, str | os.PathLike) and base_name(str(source)) != "drift"
+    known = ("period", "time", "source", "target") if table else ()
+    for option in options.keys() - set(known):
+        raise TypeError(unknown("option for this kind of history", option, ["history", *known]))
+    if isinstance(source, str) and base_name(source) in NAMES:
+        makers = {"drift": drift, "bitcoin-alpha": functools.partial(bitcoin_alpha, **options)}
+        return source, build("history", source, makers)  # type: ignore[arg-type]
+    if table and not Path(source).is_file():
+        raise FileNotFoundError(f"{unknown('history', str(source), NAMES)}, or a table's path")
+    if table:
+        return Path(source).name, read_timed_edges(Path(source), **options)
+    if not isinstance(source, list | tuple) or not all(isinstance(g, Data) for g in source):
+        raise TypeError("a history is a name, a table of timed edges, or a list of PyG Data")
+    return "your data", Snapshots([from_pyg(graph) for graph in source])
+
+
+def _cases(graph: Graph, t: int, history: int, seed: int) -> _Cases:
+    """Some links of snapshot t among the nodes of the one before, and as many absent pairs."""
+    parts, rng = graph.adjacency.parts, np.random.default_rng([seed, t])
+    known = np.diff(parts[t - 1 : t + 2]).min()
+    edges = graph.rows(np.arange(parts[t], parts[t] + known)) - parts[t]
+    linked = rng.permutation(edges[:, (edges[0] < edges[1]) & (edges[1] < known)].T)
+    linked = linked[:LINKS_A_SNAPSHOT]
+    absent = np.unique(np.sort(rng.integers(known, size=(8 * len(linked), 2))), axis=0)
+    absent = absent[(absent[:, 0] < absent[:, 1]) & ~graph.has_edges(absent + parts[t])]
+    pairs = np.vstack([linked, rng.permutation(absent)[: len(linked)]])
+    order = np.lexsort(pairs.T[::-1])  # so that a case's number says nothing of its label
+    starts, sizes = parts[t - history : t][::-1], np.diff(parts[t - history : t + 1])[::-1]
+    ends = np.where(pairs[:, None] < sizes[:, None], pairs[:, None] + starts[:, None], -1)
+    span = np.broadcast_to([parts[t - history], parts[t]], (len(pairs), 2))
+    rows = np.hstack([span, ends.reshape(len(pairs), 2 * history)], dtype=np.int64)
+    return _Cases(rows[order], (np.arange(len(pairs)) < len(linked))[order].astype(np.int64))

@@ -1,0 +1,1 @@
+"""Victims that predict the links of the next snapshot from a history."""
