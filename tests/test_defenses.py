@@ -34,7 +34,8 @@ from graphattack_env.defenses.svd import SVD
 from graphattack_env.victims.links import Links, mirrored
 from graphattack_env.wrappers import Defended, Poisoned
 
-QUICK = {"pa-gnn": "pa-gnn:steps=8", "pro-gnn": "pro-gnn:epochs=30"}
+QUICK = {"pa-gnn": "pa-gnn:steps=8", "pro-gnn": "pro-gnn"}
+LOOSE = Net()
 EVASION = [QUICK.get(name, name) for name in DEFENSES if name != "pro-gnn"]
 
 
@@ -165,7 +166,7 @@ def test_pro_gnns_closed_forms():
 def test_pro_gnn_needs_poisoning_in_either_order():
     env, name = make("GlobalEdgeFlip", budget=0.2), QUICK["pro-gnn"]
     for use in (lambda e: ga.evaluate(e, "random"), lambda e: e.reset()):
-        with pytest.raises(Mismatch, match="perfectly robust"):
+        with pytest.raises(Mismatch, match="would look robust"):
             use(Defended(env, name))
     orders = Poisoned(Defended(env, name), 1), Defended(Poisoned(env, 1), name)
     first, second = (ga.evaluate(order, "dice") for order in orders)
@@ -192,7 +193,7 @@ def test_pa_gnn_learns_to_look_away_from_hostile_edges():
 def test_the_users_model_is_defended_and_left_alone(defense):
     model = fitted(Net(), small_data())
     before = copy.deepcopy(model.state_dict())
-    env = Defended(make(dataset=small_data(), victim=model), defense)
+    env = Defended(make(dataset=small_data(), victim=model, budget=3), defense)
     chance, gradient = ga.compare(env, ["random", "gradient"], targets="sample:25")
     assert gradient.successes > chance.successes
     assert gradient.against_defense == "adaptive"
@@ -275,7 +276,11 @@ def test_an_agent_trains_against_a_defense_from_the_command_line(tmp_path, capsy
         ("NodeEdgeFlip", {"defense": "rgcn+soft-median"}, "only one"),
         ("NodeEdgeFlip", {"defense": "rgcn", "victim": "sage"}, "model of its own"),
         ("NodeEdgeFlip", {"defense": "rgcn", "victim": by_degree}, "built-in"),
-        ("NodeEdgeFlip", {"defense": "edge-drop", "victim": by_degree}, "torch module"),
+        (
+            "NodeEdgeFlip",
+            {"defense": "edge-drop", "victim": lambda x, e: LOOSE(x, e)},
+            "torch module",
+        ),
         ("NodeEdgeFlip", {"defense": "pro-gnn"}, "Poisoned"),
         ("NodeEdgeFlip", {"defense": lambda x, edges: edges[:, :0]}, "ignores the edges"),
         ("NodeEdgeFlip", {"defense": lambda x, e: e[:, torch.rand(e.shape[1]) < 0.5]}, "different"),

@@ -118,7 +118,8 @@ def test_feature_flips_are_judged_and_exported():
     + [{"defense": name} for name in ("jaccard:threshold=0.2", "svd:rank=20", "rgcn")],
     ids=str,
 )
-def test_the_tape_gives_autograds_gradients(keywords):
+def test_the_tape_gives_autograds_gradients(keywords, monkeypatch):
+    monkeypatch.setattr("graphattack_env.victims.gradients.TAPE_FROM", 0)
     problem = make("GlobalEdgeFlip", **keywords).unwrapped.problem
     rng, nodes = np.random.default_rng(0), problem.dataset.test
     pairs = problem.threat.moves(0, as_flips())[:, 0]
@@ -169,7 +170,7 @@ def test_white_box_attacks_hurt_every_victim_globally(victim):
     env = make("GlobalEdgeFlip", victim=victim, budget=15)
     attacks = ["random", "gradient", "pgd:steps=30", "prbcd:steps=30,block=3000"]
     chance, *strong = ga.compare(env, attacks)
-    assert all(report.successes >= chance.successes + 6 for report in strong)
+    assert all(report.successes > 2 * chance.successes + 2 for report in strong)
 
 
 @pytest.mark.parametrize("loss", ["cw", "ce"])

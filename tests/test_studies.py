@@ -281,7 +281,7 @@ def test_a_dry_run_lists_cells_and_pairings_and_writes_nothing(tmp_path, capsys)
     [
         ('attacks = ["none"]\nbudget = [1]', "Did you mean 'budgets'"),
         (
-            'attacks = ["gradeint"]\nvictims = ["gnc"]\ndefenses = ["svdd"]',
+            'attacks = ["gradeint"]\nvictims = ["gcnn"]\ndefenses = ["svdd"]',
             "(?s)'gcn'.*'svd'.*'gradient'",
         ),
         ('attacks = ["rl-s2v:epsiodes=5"]', "Did you mean 'episodes'"),

@@ -49,7 +49,8 @@ class Gradient(Attack):
 
 def _on_group(job: Job, target: int) -> np.ndarray:
     pairs = job.threat.moves(target, as_flips())[:, 0]
-    relaxed, state = job.relax(target, pairs), np.zeros(len(pairs), np.float32)
+    state = np.zeros(len(pairs), np.float32)
+    relaxed = job.relax(target, pairs, "masked")  # a node that has fallen needs no more flips
     budget, chosen = min(int(job.threat.budgets[target]), len(pairs)), np.zeros(0, np.int64)
     while left := budget - len(chosen):
         slopes, count = relaxed.gradient(state), min(left, -(-budget // MOST_PASSES))

@@ -25,7 +25,7 @@ SUPPORT = 50  # pairs that may have an amount at first, for each flip of the bud
 
 @dataclass(frozen=True)
 class PGD(Attack):
-    loss: str = "tanh"  # of the margin; or "cw", "ce" or "margin"
+    loss: str = "tanh"  # of the margin; or "cw", "ce", "margin" or "masked"
     steps: int = 100
     rate: float = 0.3  # how far the steepest pair moves in the first step
     samples: int = 20

@@ -89,9 +89,9 @@ class ProGNN(Design):
             raise Mismatch(f"pro-gnn is dense, and its limit is {MOST_NODES:,} nodes; use jaccard")
         if self.smoothing != AUTO:
             return [self]
-        # A light touch for a nearly clean graph, and a heavy one for a badly poisoned graph.
-        gentle = replace(self, smoothing=1.0, rate=self.rate / 4, gcn_rate=self.gcn_rate / 4)
-        return [gentle, replace(self, smoothing=10.0)]
+        # Slowly for a nearly clean graph, and with a heavy hand for a badly poisoned one.
+        slow = replace(self, rate=self.rate / 4, gcn_rate=self.gcn_rate / 4, period=2 * self.period)
+        return [replace(slow, smoothing=0.1), replace(self, smoothing=13.0)]
 
     def build(self, dataset: Dataset) -> GraphModel:
         return LearntGraphGCN(dataset)
@@ -103,6 +103,7 @@ class ProGNN(Design):
         s.copy_(given)
         x = model.scaled(lesson.x)
         gram, speed, spare = x @ x.T, torch.zeros_like(s), torch.empty_like(s)
+        gram /= gram.std() + 1e-30  # so that `smoothing` does not depend on the features' units
         optimizer = torch.optim.Adam(
             model.parameters(), self.gcn_rate, weight_decay=5e-4, fused=True
         )

@@ -37,6 +37,7 @@ GAINS: dict[str, Gain] = {
     "margin": overtaking,
     "cw": lambda logits, labels: overtaking(logits, labels).clamp(max=0),
     "tanh": lambda logits, labels: overtaking(logits, labels).tanh(),
+    "masked": lambda logits, labels: overtaking(logits, labels).clamp(max=0).tanh(),
     "ce": lambda logits, labels: F.cross_entropy(logits, labels, reduction="none"),
 }
 
