@@ -39,8 +39,15 @@ def random_queries(problem: Problem, count: int = 4096) -> tuple[np.ndarray, np.
     return targets, stack_flips([random_flips(threat, target, rng) for target in targets])
 
 
+def _whole_history(problem: Problem) -> Work:
+    upcoming = itertools.cycle(zip(*random_queries(problem, 256), strict=True))
+    return lambda: len(problem.victim.plain(*next(upcoming))[:1])
+
+
 def plain_loop(problem: Problem) -> Work:
     """Edit `edge_index`, run the whole PyG model, once a query."""
+    if problem.kind.task == "link":
+        return _whole_history(problem)
     model, graph = problem.victim.model.function.eval(), problem.dataset.graph
     data = ga.to_pyg(problem.dataset)
     targets, batch = random_queries(problem, 256)

@@ -15,9 +15,13 @@ from graphattack_env.envs.single import problem_of
 BATCH = 10  # what its RL-S2V plays at once
 
 
-def deeprobust_episodes(env: Any) -> Work:
+def stub_unused_imports() -> None:
     for unused in ("torch_scatter", "torch_sparse"):  # it imports them, but this code calls neither
         sys.modules.setdefault(unused, MagicMock())
+
+
+def deeprobust_episodes(env: Any) -> Work:
+    stub_unused_imports()
     from deeprobust.graph.defense import GCN
     from deeprobust.graph.rl.env import GraphNormTool, NodeAttackEnv, StaticGraph
 

@@ -1,6 +1,6 @@
 """Queries, episodes, training and exact search, as multiples of the plain loop.
 
-Needs Cora, MUTAG and REDDIT-BINARY. Arguments keep only the rows whose names contain them.
+Needs Cora, MUTAG, REDDIT-BINARY and Bitcoin-Alpha. Arguments keep the rows that contain them all.
 """
 
 import functools
@@ -20,8 +20,8 @@ import graphattack_env as ga
 from graphattack_env.core.threads import THREADS
 from graphattack_env.envs.single import problem_of
 
-NODE, GRAPH, REWIRE = (
-    f"GraphAttack/{n}-v0" for n in ("NodeEdgeFlip", "GraphEdgeFlip", "GraphRewire")
+NODE, GRAPH, REWIRE, LINK = (
+    f"GraphAttack/{n}-v0" for n in ("NodeEdgeFlip", "GraphEdgeFlip", "GraphRewire", "LinkEdgeFlip")
 )
 CORA = {"dataset": "cora", "edits": "remove"}
 Rates = tuple[float, float]
@@ -87,6 +87,11 @@ ROWS: dict[str, tuple[float | None, Callable[[], Rates]]] = {
     **{
         f"Queries: Cora, stock {m.__name__}, one removal": (200, row(stock, m))
         for m in (GCN, GraphSAGE, GIN, GAT)
+    },
+    **{
+        f"Queries: {data}, {name}": (20, row(raw, LINK, dataset=data, victim=name))
+        for data in ("drift", "bitcoin-alpha")
+        for name in ("evolvegcn-h", "evolvegcn-o")
     },
     "Episodes: Cora, one env": (30, lambda: episodes(single_episodes, gym.make(NODE, **CORA))),
     "Episodes: Cora, vector env": (200, row(vector, NODE, **CORA)),
