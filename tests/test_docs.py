@@ -1,0 +1,74 @@
+"""The manual's `python` blocks run, page by page. Its `py` blocks need more than a test has."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from graphattack_env.attacks.registry import ATTACKS
+from graphattack_env.defenses.registry import DEFENSES
+from graphattack_env.envs.columns import COLUMNS
+from graphattack_env.studies.running import dry_run
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("[ab]*/README.md"))]
+
+
+def blocks(page, language="python"):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)
+
+
+def run(code):
+    names = {"__name__": "guide"}
+    for block in code:
+        exec(block, names)
+    return names
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("page", [*filter(blocks, PAGES)], ids=lambda page: page.name)
+def test_the_code_of_a_page_runs_and_reports(page, capsys):
+    run(blocks(page))
+    assert "accuracy" in capsys.readouterr().out
+
+
+def test_the_guide_works_on_twitch(data_folder, tmp_path):
+    shutil.copytree(data_folder / "user-files" / "twitch", tmp_path, dirs_exist_ok=True)
+    page = ROOT / "docs" / "own-model.md"
+    loading = ["import graphattack_env as ga", *blocks(page, "py")]
+    names = run([*loading, *blocks(page)[2:]])
+    assert names["data"].num_nodes == 7126
+    assert names["case"].fooled
+
+
+def test_the_example_study_is_valid():
+    Path("study.toml").write_text(*blocks(ROOT / "docs" / "studies.md", "toml"))
+    assert dry_run("study.toml", "out").endswith("72 of 72 cells to do")
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("attacks", ATTACKS),
+        ("defenses", DEFENSES),
+        ("environments", {n for row in COLUMNS.values() for n in row if not n.endswith("_1")}),
+    ],
+)
+def test_every_name_is_in_the_manual(page, names):
+    text = (ROOT / "docs" / f"{page}.md").read_text("utf-8")
+    assert [name for name in names if f"`{name}`" not in text] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    for file, heading in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        linked = page.parent / file if file else page
+        assert linked.exists()
+        if heading:
+            titles = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.M)
+            assert heading in [title.lower().replace(" ", "-") for title in titles]
