@@ -102,6 +102,8 @@ def test_an_ambiguous_first_row_must_be_declared(tmp_path):
         (EDGES + "Smith, J,007\n", None, "line 6.*more cells"),
         (EDGES + EDGES, None, "line 6.*header"),
         (EDGES + "Zoë,007\n", None, "one way"),
+        (EDGES + "zoe\u0308,007\n", None, "one way"),
+        (EDGES, NODES + "Total,,10.5,\n", "line 6.*totals"),
         (EDGES + "1.23457E+18,007\n", None, "rounded"),
         ("Title, today\npayer,payee\n1,2\n2,3\n3,4\n", None, "header or an edge"),
         ("1,2\n2,3\n3,4\nTotal,3\n", None, "line 4"),

@@ -68,7 +68,7 @@ class NodeTable:
         column = self.take(name, LABEL_NAMES)
         if column is None:
             return None
-        lower = column.str.casefold()
+        lower = column.str.normalize("NFKC").str.casefold()
         absent = (column == "") | (column == missing)
         doubtful = lower.isin(NOT_AVAILABLE) & ~absent
         plain = ~absent & ~doubtful
@@ -82,7 +82,9 @@ class NodeTable:
                 column, doubtful, "may be a class or a gap. Say missing_label='' or name it"
             )
         spellings = column.groupby(lower).transform("first")
-        self.refuse(column, spellings != column, "differs from another label only by letter case")
+        self.refuse(
+            column, spellings != column, "differs from another label only by letter case or form"
+        )
         return as_ids(column.where(~absent, None).tolist())
 
     def features(self, names: Sequence[str] | None) -> tuple[np.ndarray | None, list[str]]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -41,6 +42,9 @@ def read_tables(
 
     x = labels = parts = None
     if table is not None:
+        totals = table.ids.tail(1).str.fullmatch(r"(?i)(grand )?totals?|sum")
+        if totals.any() and listed[-1] not in found.ids:
+            table.refuse(table.ids, totals, "has no edge and looks like a row of totals. Remove it")
         labels = table.labels(label, missing_label)
         words = table.take(split, ("split",))
         parts = None if words is None else split_from_names(words.tolist())
@@ -97,7 +101,8 @@ def check_spelling(path: Path, names: list[str], unlisted: list[str]) -> None:
     spelt: dict[str, str] = {}
     doubtful = set(unlisted)
     for name in names if unlisted else ():
-        first = spelt.setdefault(re.sub(r"^(\d+)\.0+$", r"\1", name.casefold()), name)
+        plain = unicodedata.normalize("NFKC", name).casefold()
+        first = spelt.setdefault(re.sub(r"^(\d+)\.0+$", r"\1", plain), name)
         if first != name and name in doubtful:
             raise ValueError(
                 f"{path} has the ids {first!r} and {name!r}. Spell one node one way, or list both "

@@ -38,7 +38,7 @@ def threat_in_words(report: Report) -> str:
     }[task]
     edges = {"both": "adds or removes an edge", "add": "adds an edge", "remove": "removes an edge"}
     kinds = [edges[threat["edits"]]] if threat["edits"] in edges else []
-    kinds = ["moves one end of an edge to a node two hops away"] if threat["rewire"] else kinds
+    kinds = ["shifts one end of an edge to a node two hops away"] if threat["rewire"] else kinds
     kinds += ["flips a binary feature"] * threat["feature_flips"]
     sentences = [f"The attacker tries to change {aim}.", f"A move {', or '.join(kinds)}."]
     if threat["edits"] in ("both", "add") and threat["hops"] is not None:
