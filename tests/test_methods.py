@@ -138,19 +138,32 @@ def test_the_meta_gradient_matches_differences():
     masked = ga.to_pyg(data)
     masked.y[~known] = -1
     surrogate, attack = Surrogate(ga.load_dataset(masked), np.random.default_rng(0)), Metattack()
-    edges, labels = surrogate.clean.edge_index, torch.tensor(data.y)
+    edges, goal = (
+        surrogate.clean.edge_index,
+        Metattack(weighted=False).goal(surrogate, masked.y, data.test),
+    )
 
     def loss(u, v, amount):
         surrogate.rng = np.random.default_rng(1)
         weight = torch.cat([torch.ones(edges.shape[1]), torch.full((2,), amount)])
         links = Links(torch.cat([edges, torch.tensor([[u, v], [v, u]])], dim=1), weight)
-        return float(attack.loss_after_training(surrogate, links, labels, data.test))
+        return float(attack.loss_after_training(surrogate, links, goal))
 
     surrogate.rng = np.random.default_rng(1)
-    matrix = attack.meta_gradient(surrogate, edges, labels, data.test)
+    matrix = attack.meta_gradient(surrogate, edges, goal)
     for u, v in [divmod(int(matrix.triu(1).argmax()), 200), (data.train[0], data.test[0])]:
         slope = (loss(u, v, 0.02) - loss(u, v, -0.02)) / 0.04
         assert float(matrix[u, v]) == pytest.approx(slope, rel=0.05, abs=1e-4)
+
+
+def test_metattack_gives_less_weight_to_its_wrong_guesses():
+    data = ga.load_dataset("sbm:nodes=600")
+    masked = ga.to_pyg(data)
+    masked.y[~masked.train_mask] = -1
+    surrogate = Surrogate(ga.load_dataset(masked), np.random.default_rng(0))
+    weights, guesses = Metattack().goal(surrogate, masked.y, data.test)[data.test].max(1)
+    right = guesses == torch.tensor(data.y[data.test])
+    assert weights[~right].mean() < 0.6 * weights[right].mean()
 
 
 @given(st.lists(st.floats(-2, 3, width=32), min_size=1, max_size=30), st.integers(1, 5))

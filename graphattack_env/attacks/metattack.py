@@ -2,6 +2,9 @@
 
 Each flip is the legal one with the largest `(1 - 2A)` times the meta-gradient of the attacker's
 loss. The surrogate starts afresh each time, and no node loses its last edge.
+
+Pushing a node away from a wrong guess at its label helps the victim. So, beyond the paper, the
+guesses are smoothed over the graph, and each counts as much as it is sure.
 """
 
 from collections.abc import Iterator
@@ -31,6 +34,7 @@ SELF_SHARE = {"self": 1.0, "train": 0.0, "both": 0.5}
 @dataclass(frozen=True)
 class Metattack(Attack):
     loss: str = "self"  # on the surrogate's own labels for the attacked nodes; "train"; or "both"
+    weighted: bool = True  # False is the published loss
     degree_test: bool = True
     at_once: int = 1  # flips for each meta-gradient
 
@@ -39,7 +43,7 @@ class Metattack(Attack):
 
     def __post_init__(self) -> None:
         require_among(SELF_SHARE, loss=self.loss)
-        require_among((True, False), degree_test=self.degree_test)
+        require_among((True, False), weighted=self.weighted, degree_test=self.degree_test)
         require_counts(at_once=self.at_once)
 
     def require(self, threat: Threat) -> None:
@@ -57,15 +61,14 @@ class Metattack(Attack):
         self, threat: Threat, data: Dataset, surrogate: Surrogate, group: np.ndarray
     ) -> np.ndarray:
         graph, flips, degrees = threat.graph, as_flips(), threat.graph.degrees.copy()
-        clean = twice(surrogate.clean, surrogate.x @ surrogate.fit(surrogate.inputs))
-        labels = torch.where(torch.tensor(data.y >= 0), torch.tensor(data.y), clean.argmax(1))
+        goal = self.goal(surrogate, torch.tensor(data.y), group)
         pairs = graph.structural(threat.moves(GROUP, flips)[:, 0])
         signs = np.zeros((graph.num_nodes,) * 2, np.int8)  # 1 to add, -1 to remove, 0 if illegal
         signs[pairs.min(axis=1), pairs.max(axis=1)] = 1 - 2 * graph.has_edges(pairs)
         for step in track(range(min(threat.budgets[GROUP], len(pairs))), self.name):
             if step % self.at_once == 0:
                 edges = torch.as_tensor(graph.edge_index(GROUP, flips))
-                scores = self.meta_gradient(surrogate, edges, labels, group).numpy()
+                scores = self.meta_gradient(surrogate, edges, goal).numpy()
                 scores *= signs
             if (pair := self._best(scores, signs, graph.degrees, degrees)) is None:
                 break
@@ -73,20 +76,32 @@ class Metattack(Attack):
             flips, signs[pair], scores[pair] = np.vstack([flips, as_flips([pair])]), 0, 0
         return flips
 
+    def goal(self, surrogate: Surrogate, known: Tensor, group: np.ndarray) -> Tensor:
+        """How much the loss of each node and class counts."""
+        links, classes, share = surrogate.clean, surrogate.classes, SELF_SHARE[self.loss]
+        fits = (surrogate.fit(surrogate.inputs) for _ in range(3 if self.weighted else 1))
+        chances = guess = torch.stack(
+            [twice(links, surrogate.x @ w).softmax(1) for w in fits]
+        ).mean(0)
+        guess[known >= 0] = F.one_hot(known[known >= 0], classes).float()
+        for _ in range(3 if self.weighted else 0):
+            chances = twice(links, chances).lerp(guess, 0.2)
+        top, labels = F.normalize(chances, p=1).topk(2)
+        sure = top[group, 0] - top[group, 1] if self.weighted else 1.0
+        goal = torch.zeros_like(guess)
+        goal[group, labels[group, 0]] = share * sure / len(group)
+        goal[surrogate.train, surrogate.y] += (1 - share) / len(surrogate.train)
+        return goal
+
     @torch.enable_grad()
-    def meta_gradient(
-        self, surrogate: Surrogate, edges: Tensor, labels: Tensor, group: np.ndarray
-    ) -> Tensor:
+    def meta_gradient(self, surrogate: Surrogate, edges: Tensor, goal: Tensor) -> Tensor:
         weight, tape = torch.ones(edges.shape[1], requires_grad=True), Tape()
-        loss = self.loss_after_training(surrogate, Links(edges, weight, tape), labels, group)
+        loss = self.loss_after_training(surrogate, Links(edges, weight, tape), goal)
         return tape.backward(loss, weight)[1].matrix()
 
-    def loss_after_training(
-        self, surrogate: Surrogate, links: Links, labels: Tensor, group: np.ndarray
-    ) -> Tensor:
+    def loss_after_training(self, surrogate: Surrogate, links: Links, goal: Tensor) -> Tensor:
         logits = twice(links, surrogate.x @ surrogate.fit(surrogate.inputs_on(links)))
-        errors, share = F.cross_entropy(logits, labels, reduction="none"), SELF_SHARE[self.loss]
-        return share * errors[group].mean() + (1 - share) * errors[surrogate.train].mean()
+        return -(goal * logits.log_softmax(1)).sum()
 
     def _best(
         self, scores: np.ndarray, signs: np.ndarray, clean: np.ndarray, now: np.ndarray

@@ -129,7 +129,9 @@ def _poisoned(data: Dataset, like: Tensor, rng: np.random.Generator) -> Task:
     firsts = order[np.unique(data.y[order], return_index=True)[1]]
     support = np.isin(np.arange(len(data.y)), [*firsts, *order[: len(order) // 5]])
     threat = Threat(graph, POISON, edits="add", hops=None, whole=True)
-    attack = Metattack(degree_test=False, at_once=max(1, int(threat.budgets[GROUP]) // 10))
+    attack = Metattack(
+        weighted=False, degree_test=False, at_once=max(1, int(threat.budgets[GROUP]) // 10)
+    )
     attack.require(threat)
     known = replace(data, y=np.where(support, data.y, -1))
     flips = attack.poison(threat, known, Surrogate(known, rng), np.flatnonzero(~support))

@@ -154,7 +154,7 @@ class Recipe:
 
     def _model(self, dataset: Dataset, seed: int, own: Victim | None, keep: bool) -> Model:
         purifiers, methods = self.some(Purifier), self.some(Training)
-        trains = self.built_in or methods or self.some(OwnTraining)
+        trains = self.built_in or bool(methods) or bool(self.some(OwnTraining))
         with seeded(seed, self.device):
             base = self._untrained(dataset) if trains else Own(own.model)  # type: ignore[union-attr]
             factored = dataset.graph.task == "node" and not methods
