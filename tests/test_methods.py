@@ -68,7 +68,10 @@ def test_the_degree_test_is_the_likelihood_ratio():
 
 @pytest.mark.parametrize(
     ("name", "attack", "keywords"),
-    [("NodeEdgeFlip", "nettack", {"hops": None}), ("GlobalEdgeFlip", "metattack:at_once=4", {})],
+    [
+        ("NodeEdgeFlip", "nettack", {"hops": None}),
+        ("GlobalEdgeFlip", "metattack:weighted=false,at_once=4", {}),
+    ],
 )
 def test_the_degree_test_binds(name, attack, keywords):
     env, ratios = make(name, budget=12, **keywords), {}
