@@ -216,6 +216,7 @@ def test_an_attack_that_knows_the_defense_does_better_and_rows_say_which():
     env = make("GlobalEdgeFlip", defense="jaccard:threshold=0.1")
     table = ga.compare(env, ["pgd:steps=30", "pgd:steps=30,transfer=true", "dice", "random"])
     assert [r.against_defense for r in table] == ["adaptive", "transfer", "transfer", "oblivious"]
+    assert ga.evaluate(env, lambda case: []).against_defense == "oblivious"
     assert table[0].successes > table[1].successes
     assert table.worst_case.attacked_accuracy == table[0].attacked_accuracy
 

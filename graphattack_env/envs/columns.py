@@ -73,7 +73,10 @@ def node_table(x: np.ndarray, oracle: Oracle, classes: int) -> np.ndarray:
 
 
 def _link_table(graph: Graph, x: np.ndarray, cases: np.ndarray) -> np.ndarray:
-    """Each node's smoothed features, from its own snapshot alone, and then a row for each case."""
+    """Each node's features after one and two hops in its own snapshot, then a row for each case.
+
+    The last column leads from a place in `_showing_order` to its node.
+    """
     if x.shape[1] > WIDTH:
         x = x @ np.random.default_rng(0).standard_normal((x.shape[1], WIDTH), np.float32)
     parts = graph.adjacency.parts
@@ -84,9 +87,24 @@ def _link_table(graph: Graph, x: np.ndarray, cases: np.ndarray) -> np.ndarray:
 
     x = x - mean(x)
     scale = (graph.degrees[:, None] + 1.0) ** -0.5
-    x = scale * (_links(graph) @ (scale * x) + scale * x)
-    x = np.pad(x / np.sqrt(mean(np.square(x).sum(axis=1, keepdims=True)) + 1e-9), ((0, 0), (0, 1)))
+    levels = []
+    for _ in range(2):
+        x = scale * (_links(graph) @ (scale * x) + scale * x)
+        levels.append(x / np.sqrt(mean(np.square(x).sum(axis=1, keepdims=True)) + 1e-9))
+    x = np.column_stack([*levels, _showing_order(graph) - np.arange(len(x))])
     return np.vstack([x, np.pad(cases, ((0, 0), (0, x.shape[1] - 2)))], dtype=np.float32)
+
+
+def _showing_order(graph: Graph) -> np.ndarray:
+    """Each snapshot's nodes, with the first to be shown last.
+
+    A new neighbour weighs most if it has few edges, and brings most news if it has many. So a window
+    takes three of the lowest degree for each one of the highest.
+    """
+    nodes, parts = np.arange(graph.num_nodes), graph.adjacency.parts
+    part = np.repeat(np.arange(len(parts) - 1), np.diff(parts))
+    turn = np.minimum(nodes - parts[part], 3 * (parts[part + 1] - nodes) - 0.5)
+    return np.lexsort((graph.degrees, part))[np.lexsort((-turn, part))]
 
 
 def _links(graph: Graph) -> sp.csr_array:

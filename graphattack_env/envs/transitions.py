@@ -113,7 +113,9 @@ def _start(
             for slot in range(boards.sizes[e, 0]):
                 add(shown, intp(boards.window[e, slot]))
         else:
-            status.near = choose_nodes(rules, frame, target, boards.flips[e][:0], shown, nodes)
+            status.near = choose_nodes(
+                rules, frame, table, target, boards.flips[e][:0], shown, nodes
+            )
         if len(table) > CACHED_NODES:
             fetch(graph, table, shown)
         for slot in range(size(shown)):

@@ -54,7 +54,13 @@ class Frame(NamedTuple):
 
 @helper
 def choose_nodes(
-    rules: Rules, frame: Frame, target: int, clean: np.ndarray, shown: NodeSet, nodes: np.ndarray
+    rules: Rules,
+    frame: Frame,
+    table: np.ndarray,
+    target: int,
+    clean: np.ndarray,
+    shown: NodeSet,
+    nodes: np.ndarray,
 ) -> int:
     """Fill `shown`, nearest first, and return how many of its members are within the radius."""
     graph = rules.graph
@@ -79,7 +85,8 @@ def choose_nodes(
     for v in range(low, high if frame.depth == ANYWHERE else low):
         if size(shown) == frame.nodes:
             break
-        add(shown, high - 1 - (v - low) if len(graph.links) else v)  # the latest snapshot first
+        back = high - 1 - (v - low)  # a history is shown from its latest snapshot
+        add(shown, back + intp(table[back, -1]) if len(graph.links) else v)
     return near
 
 
@@ -133,10 +140,11 @@ def _best_other(table: np.ndarray, v: int, start: int, classes: int, label: int)
 
 
 @inline
-def _likeness(table: np.ndarray, u: int, v: int) -> float:
-    total = 0.0
-    for column in range(table.shape[1]):
-        total += table[u, column] * table[v, column]
+def _likeness(table: np.ndarray, u: int, hops: int, v: int) -> float:
+    """Of u's features after one or two hops with v's after two."""
+    total, width = 0.0, table.shape[1] // 2
+    for column in range(width):
+        total += table[u, (hops - 1) * width + column] * table[v, width + column]
     return min(max(total, -BOUND), BOUND)
 
 
@@ -154,8 +162,8 @@ def _show_link(
         w, row = member(shown, slot), nodes[slot]
         row[PREDICTED], row[CONFIDENCE] = 2 * table[own, 0] - 1, table[own, 1]
         row[RECENCY] = 1 / (future - np.searchsorted(graph.parts, w, "right"))
-        row[LIKE_U], row[LIKE_V] = _likeness(table, w, u), _likeness(table, w, v)
-        row[LIKE_PAIR] = _likeness(table, u, v)
+        row[LIKE_U], row[LIKE_V] = _likeness(table, w, 1, u), _likeness(table, w, 1, v)
+        row[LIKE_PAIR] = _likeness(table, u, 2, v)
 
 
 @helper

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from graphattack_env.attacks.function import FunctionAttack
 from graphattack_env.attacks.job import Attack, Job, Knowledge
 from graphattack_env.core.graph import as_flips
 from graphattack_env.core.progress import track
@@ -142,7 +143,8 @@ def _judge(problem: Problem, job: Job, target: int, flips: np.ndarray | None, hi
 
 
 def _against_defense(attack: Attack, job: Job) -> str:
-    if attack.knowledge == Knowledge.NONE:
+    blind = isinstance(attack, FunctionAttack) and not job.oracle.queries.any()
+    if blind or attack.knowledge == Knowledge.NONE:
         return "oblivious"
     if isinstance(attack, AgentAttack):
         return "transfer" if set(attack.differences()) - {"threat"} else "adaptive"
