@@ -98,8 +98,8 @@ def _link_table(graph: Graph, x: np.ndarray, cases: np.ndarray) -> np.ndarray:
 def _showing_order(graph: Graph) -> np.ndarray:
     """Each snapshot's nodes, with the first to be shown last.
 
-    A new neighbour weighs most if it has few edges, and brings most news if it has many. So a window
-    takes three of the lowest degree for each one of the highest.
+    A new neighbour weighs most if it has few edges, and brings most news if it has many. So a
+    window takes three of the lowest degree for each one of the highest.
     """
     nodes, parts = np.arange(graph.num_nodes), graph.adjacency.parts
     part = np.repeat(np.arange(len(parts) - 1), np.diff(parts))
