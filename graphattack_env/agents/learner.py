@@ -10,6 +10,7 @@ from gymnasium.vector import AutoresetMode
 from torch import Tensor
 
 from graphattack_env.agents.encoder import Encoder
+from graphattack_env.agents.focus import Focus
 from graphattack_env.agents.states import State, collate, unpad
 from graphattack_env.envs.problem import Problem
 from graphattack_env.envs.vector import AttackVectorEnv
@@ -34,6 +35,11 @@ class Settings:
             if not isinstance(value, (int, float) if kind is float else kind) or not value >= least:
                 wanted = "True or False" if kind is bool else f"{kind.__name__}, at least {least}"
                 raise ValueError(f"{field.name} must be {wanted}, not {value!r}")
+
+
+@dataclass(frozen=True)
+class EpisodeSettings(Settings):
+    focus: bool = True  # draw more of the cases that can be won and are still being lost
 
 
 class Episode(NamedTuple):
@@ -73,9 +79,12 @@ class EpisodeLearner(Learner):
         self.envs = AttackVectorEnv(
             problem, settings.parallel, "train", AutoresetMode.DISABLED, copy=False
         )
+        self.focus = Focus(self.envs.cases)
 
     def round(self, progress: float, rng: np.random.Generator) -> Round:
         envs = self.envs
+        if self.settings.focus:
+            envs.cases = self.focus.draw(4 * envs.num_envs, rng)
         observation, info = envs.reset(seed=int(rng.integers(2**63)))
         episodes = [Episode([], [], []) for _ in range(envs.num_envs)]
         actions, live = np.zeros(envs.num_envs, np.int64), np.arange(envs.num_envs)
@@ -90,6 +99,7 @@ class EpisodeLearner(Learner):
                 episodes[e].actions.append(int(actions[e]))
                 episodes[e].rewards.append(float(rewards[e]))
             live = np.flatnonzero(~done)
+        self.focus.record(envs.episodes.boards.targets, info["is_success"])
 
         loss = self.loss(episodes, progress, rng)
         self.optimizer.param_groups[0]["lr"] = self.learning_rate(progress)

@@ -1,7 +1,7 @@
 """ReWatt (Ma et al. 2021): REINFORCE on a graph network with one head for each pick.
 
-`PAPER` is the published algorithm. The defaults add a learned baseline, a bonus for entropy and a
-beam. Both use this package's encoder and observations, and pick the kept end before the edge.
+`PAPER` is the published algorithm. The defaults add a learned baseline, a bonus for entropy, a
+focus and a beam. Both use this package's encoder and columns, and pick the kept end first.
 """
 
 from dataclasses import dataclass
@@ -10,17 +10,17 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from graphattack_env.agents.learner import Episode, EpisodeLearner, Settings
+from graphattack_env.agents.learner import Episode, EpisodeLearner, EpisodeSettings
 from graphattack_env.agents.states import collate
 
 
 @dataclass(frozen=True)
-class ReWattSettings(Settings):
+class ReWattSettings(EpisodeSettings):
     entropy: float = 0.1  # the bonus, which fades to a fifth
     baseline: bool = True  # subtract a learned value from each return
 
 
-PAPER = ReWattSettings(entropy=0.0, baseline=False, beam=1)
+PAPER = ReWattSettings(entropy=0.0, baseline=False, beam=1, focus=False)
 
 
 class ReWatt(EpisodeLearner):

@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from graphattack_env.agents.encoder import ILLEGAL, Encoder
-from graphattack_env.agents.learner import Episode, EpisodeLearner, Settings
+from graphattack_env.agents.learner import Episode, EpisodeLearner, EpisodeSettings
 from graphattack_env.agents.states import collate
 from graphattack_env.envs.problem import Problem
 
@@ -23,12 +23,12 @@ MEMORY_NODES = 3_000_000  # in each half of the memory: about 250 MB
 
 
 @dataclass(frozen=True)
-class RLS2VSettings(Settings):
+class RLS2VSettings(EpisodeSettings):
     final_epsilon: float = 0.3  # reached half-way through training
     logistic: bool = True  # returns lie in [-1, 1]: fit Q = 2·sigmoid(score) - 1 by cross-entropy
 
 
-PAPER = RLS2VSettings(final_epsilon=0.05, logistic=False, beam=1)
+PAPER = RLS2VSettings(final_epsilon=0.05, logistic=False, beam=1, focus=False)
 
 
 class _Memory:
