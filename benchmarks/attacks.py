@@ -1,6 +1,7 @@
 """Metattack, Nettack, PGD and Pro-GNN beside DeepRobust's, on Cora's largest component.
 
 DeepRobust's Metattack and Pro-GNN would take hours, so they are timed over their first steps.
+Its Metattack runs without the degree test, which would ask for 61 GB. Ours runs with it.
 Arguments keep only the rows that they name.
 """
 
@@ -57,11 +58,12 @@ def as_edits(matrix: Any) -> list[tuple[str, int, int]]:
 def metattack() -> Row:
     from deeprobust.graph.global_attack import Metattack
 
+    # Ours goes first, as a child inherits its parent's peak memory.
+    seconds, peak = map(float, subprocess.check_output([sys.executable, __file__, "-"]).split())
     linear = their_gcn(dropout=0, with_relu=False, with_bias=False)
     rival = Metattack(linear, N, DATA.x.shape, lambda_=0, device="cpu")
     inputs = (DATA.x, torch.tensor(ADJACENCY.toarray()), DATA.y, TRAIN, np.append(VAL, TEST))
-    theirs, _ = timed(lambda: rival.attack(*inputs, 2, ll_constraint=True))
-    seconds, peak = map(float, subprocess.check_output([sys.executable, __file__, "-"]).split())
+    theirs, _ = timed(lambda: rival.attack(*inputs, 2, ll_constraint=False))
     return "a flip", theirs / 2, seconds, f"our process peaks at {peak:.2f} GiB"
 
 
