@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -93,6 +94,25 @@ def _addresses(typing: Any, function: Any, arguments: Any) -> Lowering:
     return types.UniTuple(types.intp, 2)(function, arguments), lower
 
 
+class Entries(dict[Any, Any]):
+    """Ways into compiled code, for an owner whose tuples stay the same from call to call.
+
+    Working out the types of those tuples takes Numba longer than a small query takes.
+    """
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Entries, ()
+
+    def find(self, compiled: Any, arguments: tuple[Any, ...]) -> Callable[..., None]:
+        key = (
+            compiled,
+            *[(a.dtype, a.ndim, a.flags.num) for a in arguments if type(a) is np.ndarray],
+        )
+        if (entry := self.get(key)) is None:
+            entry = self[key] = compiled.compile((types.intp, types.intp, numba.typeof(arguments)))
+        return entry
+
+
 def parallel(function: Callable[..., None]) -> Callable[..., None]:
     """Turn a helper `f(thread, start, stop, *arguments)` into `g(threads, count, *arguments)`."""
 
@@ -103,8 +123,10 @@ def parallel(function: Callable[..., None]) -> Callable[..., None]:
     run.__qualname__ = f"all{function.__name__}"  # names its files in the cache
     compiled = kernel(run)
 
-    def call(threads: int, count: int, *arguments: Any) -> None:
+    def call(threads: int, count: int, *arguments: Any, entries: Entries | None = None) -> None:
         _launch()
+        if threads == 1 and entries is not None:
+            return entries.find(compiled, arguments)(threads, count, arguments)
         if threads == 1:
             return compiled(threads, count, arguments)
         with _lock:

@@ -14,7 +14,7 @@ from graphattack_env.core.graph import Graph, as_flips, unpad
 from graphattack_env.core.moves import first_picks, list_moves
 from graphattack_env.core.nodeset import workspace
 from graphattack_env.core.rules import ANYWHERE, FAULTS, LEGAL, Rules, find_faults
-from graphattack_env.core.threads import threads_for
+from graphattack_env.core.threads import Entries, threads_for
 
 Budget = int | float | str
 MAX_BUDGET = 10**9
@@ -205,8 +205,14 @@ class Threat:
             raise IllegalEdits(f"expected flips of shape ({len(targets)}, k, 2), not {batch.shape}")
         faults, threads = np.empty(len(targets), np.int8), threads_for(len(targets), 64)
         sets = workspace(self.graph.num_nodes, threads)
-        find_faults(threads, len(targets), self.rules, targets, batch, sets, faults)
+        find_faults(
+            threads, len(targets), self.rules, targets, batch, sets, faults, entries=self._entries
+        )
         return faults
+
+    @cached_property
+    def _entries(self) -> Entries:
+        return Entries()
 
     def near(self, target: int) -> np.ndarray:
         """The nodes within the radius."""

@@ -8,7 +8,7 @@ from gymnasium import spaces
 from graphattack_env.core.graph import as_flips
 from graphattack_env.core.nodeset import workspace
 from graphattack_env.core.oracle import Oracle
-from graphattack_env.core.threads import threads_for
+from graphattack_env.core.threads import Entries, threads_for
 from graphattack_env.envs.columns import BOUND, COLUMNS, WIDTH
 from graphattack_env.envs.problem import Problem
 from graphattack_env.envs.transitions import (
@@ -29,7 +29,7 @@ class Episodes:
     def __init__(self, problem: Problem, count: int, oracle: Oracle) -> None:
         self.threat, self.frame, self.table = problem.threat, problem.frame, problem.table
         self.graph, self.rules = self.threat.graph, self.threat.rules
-        self.oracle = oracle
+        self.oracle, self._entries = oracle, Entries()
         self.columns = COLUMNS[self.graph.task]
         self.picks = self.threat.flips_per_move + 1
         slots, flips = self.frame.nodes, self.frame.moves * self.threat.flips_per_move
@@ -65,18 +65,24 @@ class Episodes:
         )
 
     def observe(self, which: int | slice = slice(None), copy: bool = True) -> Observation:
-        boards, count = self.boards, len(self.fooled)
+        boards = self.boards
+        if not isinstance(which, slice):
+            return {
+                "action_mask": boards.mask[which].copy(),
+                "edges": boards.edges[which].flatten(),
+                "nodes": boards.nodes[which].flatten(),
+                "progress": boards.progress[which].copy(),
+                "sizes": boards.sizes[which].copy(),
+            }
         views = {
             "action_mask": boards.mask[which],
-            "edges": boards.edges.reshape(count, -1)[which],
-            "nodes": boards.nodes.reshape(count, -1)[which],
+            "edges": boards.edges.reshape(len(boards.mask), -1)[which],
+            "nodes": boards.nodes.reshape(len(boards.mask), -1)[which],
             "progress": boards.progress[which],
             "sizes": boards.sizes[which],
         }
         if not copy:
             return views
-        if not isinstance(which, slice):
-            return {key: view.copy() for key, view in views.items()}
         copies = {k: np.empty_like(v) if k == "nodes" else v.copy() for k, v in views.items()}
         used = boards.sizes[which, 0] * WIDTH
         copy_rows(threads_for(len(used), GRAIN), len(used), views["nodes"], used, copies["nodes"])
@@ -86,7 +92,16 @@ class Episodes:
         threads = threads_for(len(episodes), GRAIN)
         setting = (self.rules, self.frame, self.table, self.boards)
         sets = workspace(len(self.table), threads)
-        start(threads, len(episodes), *setting, sets, episodes, targets, keep_window)
+        start(
+            threads,
+            len(episodes),
+            *setting,
+            sets,
+            episodes,
+            targets,
+            keep_window,
+            entries=self._entries,
+        )
         self.fooled[episodes], self.queries[episodes] = False, 0
         if self.scores is not None:
             self.scores[episodes] = self._clean_scores[targets]
@@ -94,9 +109,8 @@ class Episodes:
     def step(self, actions: np.ndarray) -> None:
         """Advance every unfinished episode. Its reward and its end are then on the boards."""
         boards, threads = self.boards, threads_for(len(actions), GRAIN)
-        advance(
-            threads, len(actions), self.rules, boards, workspace(len(self.table), threads), actions
-        )
+        sets = workspace(len(self.table), threads)
+        advance(threads, len(actions), self.rules, boards, sets, actions, entries=self._entries)
         (due,) = boards.due.nonzero()
         if self.threat.whole:
             return self._reward_groups(due)
@@ -104,7 +118,7 @@ class Episodes:
             due = due[self.oracle.remaining(boards.targets[due]) > 0]
         if not len(due):
             return
-        targets, flips = boards.targets[due], boards.flips[due]
+        targets, flips = boards.targets[due], boards.flips.take(due, axis=0)
         if self.scores is None:
             labels = self.oracle.labels(targets, flips)
         else:

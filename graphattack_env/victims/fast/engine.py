@@ -7,7 +7,7 @@ import numpy as np
 from graphattack_env.core.dataset import Dataset
 from graphattack_env.core.graph import as_flips
 from graphattack_env.core.nodeset import workspace
-from graphattack_env.core.threads import threads_for
+from graphattack_env.core.threads import Entries, threads_for
 from graphattack_env.victims.fast.lanes import aligned_zeros, padded
 from graphattack_env.victims.fast.program import SYMMETRIC, compile_network
 from graphattack_env.victims.fast.queries import (
@@ -39,7 +39,7 @@ class _Room(threading.local):
 
 class Engine:
     def __init__(self, network: Network, dataset: Dataset, classes: int) -> None:
-        graph, self.classes = dataset.graph, classes
+        graph, self.classes, self._entries = dataset.graph, classes, Entries()
         program, first = compile_network(network, dataset.x)
         degrees = graph.degrees[:, None].astype(np.float32)
         if len(program.per_degree):
@@ -68,7 +68,6 @@ class Engine:
             node_queries if self.nodes else graph_queries,
             threads_for(len(targets), self.grain),
         )
-        queries(
-            threads, len(targets), self.model, self.room.scratch(threads), targets, batch, logits
-        )
+        arguments = (self.model, self.room.scratch(threads), targets, batch, logits)
+        queries(threads, len(targets), *arguments, entries=self._entries)
         return logits
