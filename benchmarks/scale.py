@@ -32,7 +32,7 @@ def measure(nodes: int, hubs: bool) -> dict[str, float]:
 
     with (
         tempfile.TemporaryDirectory() as cache,
-        patch("graphattack_env.victims.builtin.cache_folder", lambda _: Path(cache)),
+        patch("graphattack_env.defenses.recipe.cache_folder", lambda _: Path(cache)),
     ):
         small = vector_episodes(make(SIZES[0]))
         rate(small)
