@@ -39,9 +39,10 @@ def draw_case(problem: Problem, target: int, flips: np.ndarray) -> Figure:
     edges = graph.rows(np.array(nodes))
     picture.add_edges_from(edges[:, np.isin(edges[1], nodes)].T.tolist(), style="kept")
     for u, v in flips.tolist():
-        picture.add_edge(u, v, style="removed" if graph.has_edge(u, v) else "added")
+        picture.add_edge(u, v, style="removed" if graph.has_edge(u, v) else "added", length=2)
     start = nx.spring_layout(picture, seed=0)
-    places = nx.kamada_kawai_layout(picture, pos=start) if nx.is_connected(picture) else start
+    joined = nx.is_connected(picture)
+    places = nx.kamada_kawai_layout(picture, pos=start, weight="length") if joined else start
 
     figure = Figure(figsize=(8, 5.6), dpi=100, layout="constrained")
     axes = figure.subplots()
@@ -60,9 +61,13 @@ def draw_case(problem: Problem, target: int, flips: np.ndarray) -> Figure:
             name = graph.node_id(target, v)
             name = _short(name[1] if graph.task == "link" else name)
             name += f" (features flipped: {flipped[v]})" if flipped[v] else ""
-            text = axes.annotate(name, places[v], (11, 9), "data", "offset points")
+            rise = sum(places[w][1] - places[v][1] for w in flips[(flips == v).any(1)].ravel())
+            offset = (0, (-1 if rise > 0 else 1) * (21 if starred else 16))  # away from its edits
+            text = axes.annotate(name, places[v], offset, "data", "offset points")
             text.set(
                 parse_math=False,
+                ha="center",
+                va="center",
                 zorder=4,
                 bbox={"fc": "white", "ec": "none", "alpha": 0.8, "pad": 1},
             )
