@@ -231,9 +231,11 @@ def test_drawing_among_too_many_pairs_to_list_is_uniform():
 def test_poisoning_retrains_over_fresh_seeds():
     evasion = make("GlobalEdgeFlip", victim="gcn:epochs=40", budget=0.1)
     env = ga.wrappers.Poisoned(evasion, seeds=2)
-    none, chance, meta = ga.compare(
-        env, ["none", "random", "metattack:degree_test=false,at_once=2"]
+    name = "metattack:degree_test=false,at_once=2"
+    none, chance, meta, weighted = ga.compare(
+        env, ["none", "random", f"{name},weighted=false", name]
     )
+    assert weighted.successes > 2 * chance.successes
     assert none.tally.total == 2 * len(none.nodes)
     assert none.attacked_accuracy == none.clean_accuracy
     assert meta.attacked_accuracy < chance.attacked_accuracy - 0.1
