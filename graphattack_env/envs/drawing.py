@@ -39,7 +39,7 @@ def draw_case(problem: Problem, target: int, flips: np.ndarray) -> Figure:
     edges = graph.rows(np.array(nodes))
     picture.add_edges_from(edges[:, np.isin(edges[1], nodes)].T.tolist(), style="kept")
     for u, v in flips.tolist():
-        picture.add_edge(u, v, style="removed" if graph.has_edge(u, v) else "added", length=2)
+        picture.add_edge(u, v, style="removed" if graph.has_edge(u, v) else "added", length=1.3)
     start = nx.spring_layout(picture, seed=0)
     joined = nx.is_connected(picture)
     places = nx.kamada_kawai_layout(picture, pos=start, weight="length") if joined else start
