@@ -50,9 +50,7 @@ def draw_case(problem: Problem, target: int, flips: np.ndarray) -> Figure:
     axes.margins(0.08)
     for u, v, style in picture.edges(data="style"):
         along = np.linspace(0, 1, 20)[:, None]  # a new edge bends, so that it hides no other
-        bend = (
-            (style == "added") * along * (1 - along) * (places[v] - places[u])[::-1] * [-0.7, 0.7]
-        )
+        bend = (style == "added") * along * (1 - along) * (places[v] - places[u])[::-1] * [-1, 1]
         line = places[u] + along * (places[v] - places[u]) + bend
         axes.plot(*line.T, **EDGE_STYLES[style])  # type: ignore[arg-type]
     groups = problem.victim.clean[nodes if of_nodes else [target] * len(nodes)].argmax(axis=1)
