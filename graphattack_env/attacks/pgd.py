@@ -8,7 +8,7 @@ rise at once and overshoot, so in the global task a step admits one new pair for
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,6 +29,7 @@ class PGD(Attack):
     steps: int = 100
     rate: float = 0.3  # how far the steepest pair moves in the first step
     samples: int = 20
+    retry: bool = True  # in the global task, briefly try the plain margin too
 
     name = "pgd"
     knowledge = Knowledge.WHITE_BOX
@@ -37,13 +38,26 @@ class PGD(Attack):
         require_among(GAINS, loss=self.loss)
         require_counts(steps=self.steps, samples=self.samples)
         require_numbers(rate=self.rate)
+        require_among((True, False), retry=self.retry)
 
     def require(self, threat: Threat) -> None:
         self.refuse(threat.rewire, "flips single edges and cannot rewire", "gradient")
         require_listable(self, threat)
 
     def __call__(self, job: Job) -> Iterator[np.ndarray]:
-        return (self.attack(job, target) for target in job.targets)
+        return (self.stronger(job, target) for target in job.targets)
+
+    def stronger(self, job: Job, target: int) -> np.ndarray:
+        """A capped loss is blind to a few flips that blow up every logit, as SVD allows."""
+        flips = self.attack(job, target)
+        if not (self.retry and job.threat.whole and self.loss != "margin" and len(flips)):
+            return flips
+        other = replace(self, loss="margin", steps=max(1, 2 * self.steps // 5)).attack(job, target)
+
+        def harm(pairs: np.ndarray) -> float:
+            return job.relax(target, pairs).outcome(np.arange(len(pairs)))[0]
+
+        return max(filter(len, (flips, other)), key=harm)
 
     def attack(self, job: Job, target: int) -> np.ndarray:
         pairs = job.threat.moves(target, as_flips())[:, 0]
