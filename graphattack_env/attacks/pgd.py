@@ -52,7 +52,10 @@ class PGD(Attack):
         flips = self.attack(job, target)
         if not (self.retry and job.threat.whole and self.loss != "margin" and len(flips)):
             return flips
-        other = replace(self, loss="margin", steps=max(1, 2 * self.steps // 5)).attack(job, target)
+        steps = max(1, 2 * self.steps // 5)  # whether rounding keeps a blow-up is a matter of luck
+        other = replace(self, loss="margin", steps=steps, samples=5 * self.samples).attack(
+            job, target
+        )
 
         def harm(pairs: np.ndarray) -> float:
             return job.relax(target, pairs).outcome(np.arange(len(pairs)))[0]
