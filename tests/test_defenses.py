@@ -22,6 +22,7 @@ from kit import (
 from torch_geometric.nn import GCN
 
 import graphattack_env as ga
+from graphattack_env.attacks.pgd import PGD
 from graphattack_env.attacks.random import random_flips
 from graphattack_env.cli import main
 from graphattack_env.core.graph import stack_flips
@@ -214,11 +215,21 @@ def test_graph_labels_can_be_defended(defense):
 
 def test_an_attack_that_knows_the_defense_does_better_and_rows_say_which():
     env = make("GlobalEdgeFlip", defense="jaccard:threshold=0.1")
-    table = ga.compare(env, ["pgd:steps=30", "pgd:steps=30,transfer=true", "dice", "random"])
+    pgd = "pgd:steps=30,retry=false"
+    table = ga.compare(env, [pgd, f"{pgd},transfer=true", "dice", "random"])
     assert [r.against_defense for r in table] == ["adaptive", "transfer", "transfer", "oblivious"]
     assert ga.evaluate(env, lambda case: []).against_defense == "oblivious"
     assert table[0].successes > table[1].successes
     assert table.worst_case.attacked_accuracy == table[0].attacked_accuracy
+
+
+@pytest.mark.parametrize("stunted", ["tanh", "margin"])
+def test_pgd_keeps_the_stronger_of_its_two_losses(stunted):
+    class Lame(PGD):
+        def attack(self, job, target):
+            return super().attack(job, target)[: 1 if self.loss == stunted else None]
+
+    assert ga.evaluate(make("GlobalEdgeFlip"), Lame(steps=10)).edits > 5
 
 
 def test_misleading_gradients_are_flagged():
