@@ -1,6 +1,7 @@
 """From a graph as it was supplied to a `Dataset`: one clean-up for every source."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,12 +25,13 @@ class Supplied:
 
     num_nodes: int
     edges: np.ndarray  # (2, entries) of node numbers
-    x: np.ndarray | None = None
+    x: Any = None  # an array, a SciPy sparse matrix or None
     labels: np.ndarray | None = None  # numbers or text; None and NaN are missing
     split: Split | None = None
     ids: np.ndarray | None = None
     parts: np.ndarray | None = None
     weights: np.ndarray | None = None
+    attributes: dict[str, np.ndarray] = field(default_factory=dict)  # of each entry, by PyG's key
     both_ways: bool = False  # the source is undirected: each entry stands for both directions
     indexed: bool = False  # whole-number labels are a model's output columns, and -1 is missing
     keep_components: bool = False
@@ -47,6 +49,9 @@ def check_size(nodes: int, edges: int = 0, features: int = 0) -> None:
 
 
 def assemble(name: str, supplied: Supplied, seed: int) -> Dataset:
+    if sp.issparse(supplied.x):
+        check_size(supplied.num_nodes, features=supplied.x.shape[1])
+        supplied = replace(supplied, x=supplied.x.toarray())
     _check(supplied)
     u, v = supplied.edges
     graph = Graph.from_pairs(supplied.num_nodes, u, v, supplied.parts, supplied.ids)

@@ -1,6 +1,7 @@
 """A graph that changes over time, with links of its later snapshots as the cases."""
 
 import functools
+import inspect
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -73,7 +74,7 @@ def load_history(
 
 def _read(source: Any, options: dict[str, Any]) -> tuple[str, Snapshots]:
     table = isinstance(source, str | os.PathLike) and base_name(str(source)) != "drift"
-    known = ("period", "time", "source", "target") if table else ()
+    known = list(inspect.signature(read_timed_edges).parameters)[1:] if table else []
     for option in options.keys() - set(known):
         raise TypeError(unknown("option for this kind of history", option, ["history", *known]))
     if isinstance(source, str) and base_name(source) in NAMES:

@@ -40,7 +40,7 @@ def load_dataset(
     if isinstance(options.get("features"), str):
         options["features"] = [options["features"]]
     if isinstance(source, str) and _is_name(source):
-        name, supplied = source, _call(_named, source, options, seed)
+        name, supplied = source, _named(source, options, seed)
     elif isinstance(source, str | os.PathLike):
         name, supplied = Path(source).name, _call(reader_for(Path(source)), Path(source), options)
     else:
@@ -56,19 +56,18 @@ def _is_name(text: str) -> bool:
     return re.fullmatch(r"[\w+-]+", text) is not None and not Path(text).exists()
 
 
-def _named(name: str, seed: int) -> Supplied:
+def _named(name: str, options: dict[str, Any], seed: int) -> Supplied:
     if base_name(name) in GENERATORS:
-        return build(
-            "data set", name, {n: functools.partial(g, seed) for n, g in GENERATORS.items()}
-        )
+        makers = {key: functools.partial(maker, seed) for key, maker in GENERATORS.items()}
+        return _call(lambda text: build("data set", text, makers), name, options)
     if name.lower() in planetoid.NAMES:
-        return planetoid.read_planetoid(name.lower())
+        return _call(planetoid.read_planetoid, name.lower(), options)
     try:
         path = find_tu(name)
     except FileNotFoundError as error:
         known = unknown("data set", name, [*GENERATORS, *planetoid.NAMES, *history.NAMES])
         raise FileNotFoundError(f"{known}, a TU data set or a path ({error})") from error
-    return read_tu(path)
+    return _call(read_tu, path, options)
 
 
 def _call(
