@@ -118,7 +118,7 @@ def test_splits_are_stratified_partitions(labels, seed):
         ({"y": torch.arange(5)}, "200 labels"),
         ({"y": torch.full((200,), 10**12)}, "classes"),
         ({"test_mask": torch.ones(200, dtype=torch.bool)}, "overlap"),
-        ({"test_mask": torch.ones(200, 10, dtype=torch.bool)}, "several splits"),
+        ({"test_mask": torch.ones(50, 10, dtype=torch.bool)}, "mask has shape"),
     ],
 )
 @pytest.mark.filterwarnings("ignore:Unable to accurately infer")

@@ -45,8 +45,22 @@ def upper_half(x, edge_index):
 
 
 def descend(model, data):
-    assert (data.y[data.test_mask] == -1).all()
     fitted(model, data)
+
+
+@pytest.mark.parametrize(("poisoned", "nodes"), [(False, 140), (True, 200)])
+def test_the_users_training_gets_the_labels_of_train_and_val_alone(poisoned, nodes):
+    seen, data = [], small_data()
+
+    def train(model, shown):
+        seen.append(shown)
+        fitted(model, shown)
+
+    make(dataset=data, defense=train, poisoned=poisoned)
+    (shown,), known = seen, data.train_mask | data.val_mask
+    assert (shown.num_nodes, int(shown.test_mask.sum())) == (nodes, nodes - 140)
+    assert torch.equal(shown.y >= 0, shown.train_mask | shown.val_mask)
+    assert torch.equal(shown.y[shown.y >= 0], data.y[known])
 
 
 @pytest.mark.parametrize(
@@ -215,7 +229,7 @@ def test_graph_labels_can_be_defended(defense):
 
 def test_an_attack_that_knows_the_defense_does_better_and_rows_say_which():
     env = make("GlobalEdgeFlip", defense="jaccard:threshold=0.1")
-    pgd = "pgd:steps=30,retry=false"
+    pgd = "pgd:steps=30"
     table = ga.compare(env, [pgd, f"{pgd},transfer=true", "dice", "random"])
     assert [r.against_defense for r in table] == ["adaptive", "transfer", "transfer", "oblivious"]
     assert ga.evaluate(env, lambda case: []).against_defense == "oblivious"
@@ -242,7 +256,7 @@ def test_misleading_gradients_are_flagged():
     env = make(dataset=as_data(nx.random_regular_graph(6, 60, seed=0)), victim=stepped)
     text = str(ga.compare(env, ["gradient", "greedy"]))
     assert "dead gradients" in text
-    assert "greedy, a black-box attack, beats every white-box one" in text
+    assert "greedy beats gradient without gradients" in text
 
 
 def test_wrappers_keep_the_stack_and_agree_with_the_keywords():

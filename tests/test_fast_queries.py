@@ -52,7 +52,7 @@ def assert_close(found, expected):
 def check_all_nodes(model, network, graph, pairs):
     dataset, after = ga.load_dataset(as_data(graph)), edited(graph, pairs)
     batch = stack_flips([as_flips(pairs)] * len(graph))
-    found = Engine(network, dataset, 5).scores(np.arange(len(graph)), batch)
+    found = Engine(network, dataset).scores(np.arange(len(graph)), batch)
     assert_close(found, model(after.x, after.edge_index))
 
 
@@ -99,7 +99,7 @@ def test_graph_queries_equal_the_plain_model(family, shapes, layers, pool, data)
     batch = stack_flips(
         [as_flips(e) + dataset.graph.nodes_of(i).start for i, e in enumerate(edits)]
     )
-    found = Engine(network, dataset, 5).scores(np.arange(len(shapes)), batch)
+    found = Engine(network, dataset).scores(np.arange(len(shapes)), batch)
     after = map(edited, shapes, edits)
     assert_close(found, torch.cat([network(one.x, one.edge_index) for one in after]))
 

@@ -70,7 +70,7 @@ def test_the_degree_test_is_the_likelihood_ratio():
     ("name", "attack", "keywords"),
     [
         ("NodeEdgeFlip", "nettack", {"hops": None}),
-        ("GlobalEdgeFlip", "metattack:weighted=false,at_once=4", {}),
+        ("GlobalEdgeFlip", "metattack:at_once=4", {}),
     ],
 )
 def test_the_degree_test_binds(name, attack, keywords):
@@ -143,7 +143,7 @@ def test_the_meta_gradient_matches_differences():
     surrogate, attack = Surrogate(ga.load_dataset(masked), np.random.default_rng(0)), Metattack()
     edges, goal = (
         surrogate.clean.edge_index,
-        Metattack(weighted=False).goal(surrogate, masked.y, data.test),
+        Metattack().goal(surrogate, masked.y, data.test),
     )
 
     def loss(u, v, amount):
@@ -164,7 +164,9 @@ def test_metattack_gives_less_weight_to_its_wrong_guesses():
     masked = ga.to_pyg(data)
     masked.y[~masked.train_mask] = -1
     surrogate = Surrogate(ga.load_dataset(masked), np.random.default_rng(0))
-    weights, guesses = Metattack().goal(surrogate, masked.y, data.test)[data.test].max(1)
+    weights, guesses = (
+        Metattack(weighted=True).goal(surrogate, masked.y, data.test)[data.test].max(1)
+    )
     right = guesses == torch.tensor(data.y[data.test])
     assert weights[~right].mean() < 0.6 * weights[right].mean()
 
@@ -233,7 +235,7 @@ def test_poisoning_retrains_over_fresh_seeds():
     env = ga.wrappers.Poisoned(evasion, seeds=2)
     name = "metattack:degree_test=false,at_once=2"
     none, chance, meta, weighted = ga.compare(
-        env, ["none", "random", f"{name},weighted=false", name]
+        env, ["none", "random", name, f"{name},weighted=true"]
     )
     assert weighted.successes > 2 * chance.successes
     assert none.tally.total == 2 * len(none.nodes)

@@ -82,7 +82,7 @@ def test_a_cached_model_in_training_mode_is_judged_right_and_left_alone(model, h
             lambda m, d: lambda x, e: m(x, e) / e[0].bincount(minlength=len(x)).sub(1)[:, None],
             "NaN",
         ),
-        (lambda m, d: lambda x, e: (m(x, e), x), "tuple"),
+        (lambda m, d: lambda x, e: str(m(x, e)), "returns a str"),
         (lambda m, d: lambda x, e: m(x, e)[:10], "shape"),
         (lambda m, d: lambda x, e: m(x, e)[:, :3], "3 classes"),
         (lambda m, d: lambda x, edge_index, edge_attr: m(x, edge_index), "edge attributes"),

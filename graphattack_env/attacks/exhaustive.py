@@ -1,7 +1,6 @@
 """Try every legal perturbation, smallest first: the true optimum."""
 
 import itertools
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -11,9 +10,7 @@ from graphattack_env.attacks.job import Attack, Job, Knowledge
 from graphattack_env.attacks.search import first_success
 from graphattack_env.core.graph import as_flips, edit_set
 from graphattack_env.core.threat import Mismatch, Threat
-from graphattack_env.victims.victim import SLOW_SEARCH
 
-ASTRONOMICAL = 10**30
 BLOCK = 16_384
 
 
@@ -23,7 +20,7 @@ class SearchTooLarge(Mismatch):
 
 @dataclass(frozen=True)
 class Exhaustive(Attack):
-    """`limit` is the most queries to take on. By default it follows the speed of the victim."""
+    """`limit` is the most queries to take on. By default, the time that they take decides."""
 
     limit: float | None = None
 
@@ -36,38 +33,7 @@ class Exhaustive(Attack):
             raise Mismatch("exhaustive cannot search the global task; use pgd or prbcd")
 
     def __call__(self, job: Job) -> Iterator[np.ndarray]:
-        self._refuse_if_large(job)
         return (_attack(job, target) for target in job.targets)
-
-    def _refuse_if_large(self, job: Job) -> None:
-        threat, cap = job.threat, job.oracle.max_queries
-        usual = min(job.oracle.search_limit, SLOW_SEARCH if threat.columns else math.inf)
-        limit = usual if self.limit is None else self.limit
-        total = listed = counted = 0
-        for target in job.targets:
-            moves = threat.count_moves(target, as_flips())
-            count = _perturbations(moves, int(threat.budgets[target]), threat.order_matters)
-            total += count if cap is None else min(count, cap)
-            listed, counted = listed + moves, counted + 1
-            if total > limit and listed > 10**8:  # even counting them all would be slow
-                break
-        if total > limit:
-            size = f"more than {ASTRONOMICAL:.0e}" if total >= ASTRONOMICAL else f"{total:,}"
-            raise SearchTooLarge(
-                f"exhaustive would need {'about' if threat.order_matters else 'up to'} {size} "
-                f"queries for {counted:,} of {len(job.targets):,} cases, and its limit is "
-                f"{limit:,.0f}. Lower the budget, radius or hops, attack fewer targets, or raise "
-                "the limit with 'exhaustive:limit=N'"
-            )
-
-
-def _perturbations(moves: int, budget: int, ordered: bool) -> int:
-    total = 0
-    for size in range(1, min(moves, budget) + 1):
-        total += math.perm(moves, size) if ordered else math.comb(moves, size)
-        if total >= ASTRONOMICAL:
-            break
-    return total
 
 
 def _attack(job: Job, target: int) -> np.ndarray:

@@ -19,6 +19,7 @@ class Knowledge(StrEnum):
     GRAY_BOX = "gray box"  # the training labels
     TRANSFER = "transfer"  # the gradients of another model than the victim
     WHITE_BOX = "white box"  # the victim's gradients
+    ALL = "all"  # the worst case of several attacks
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 Each flip is the legal one with the largest `(1 - 2A)` times the meta-gradient of the attacker's
 loss. The surrogate starts afresh each time, and no node loses its last edge.
 
-Pushing a node away from a wrong guess at its label helps the victim. So, beyond the paper, the
-guesses are smoothed over the graph, and each counts as much as it is sure.
+Pushing a node away from a wrong guess at its label helps the victim. So with `weighted`, which is
+not in the paper, the guesses are smoothed over the graph, and each counts as much as it is sure.
 """
 
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ SELF_SHARE = {"self": 1.0, "train": 0.0, "both": 0.5}
 @dataclass(frozen=True)
 class Metattack(Attack):
     loss: str = "self"  # on the surrogate's own labels for the attacked nodes; "train"; or "both"
-    weighted: bool = True  # False is the published loss
+    weighted: bool = False
     degree_test: bool = True
     at_once: int = 1  # flips for each meta-gradient
 

@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from graphattack_env.attacks.job import Attack, Job, Knowledge
 from graphattack_env.attacks.surrogate import Surrogate
 from graphattack_env.attacks.unnoticeable import Cooccurrence, degrees_pass
+from graphattack_env.core.features import Features, values_at
 from graphattack_env.core.graph import Graph, as_flips
 from graphattack_env.core.settings import require_among, require_counts
 from graphattack_env.core.threat import Threat
@@ -94,7 +95,7 @@ class Linear:
     """
 
     def __init__(
-        self, graph: Graph, x: np.ndarray, weights: np.ndarray, z: np.ndarray, target: int
+        self, graph: Graph, x: Features, weights: np.ndarray, z: np.ndarray, target: int
     ) -> None:
         self.graph, self.x, self.weights, self.z, self.target = graph, x, weights, z.copy(), target
         indptr, indices, *_ = graph.adjacency
@@ -121,7 +122,7 @@ class Linear:
         logits, edges = np.empty((len(pairs), z.shape[1])), pairs[:, 1] < len(z)
 
         v, column = self.graph.featural(pairs).T
-        change = (1 - 2.0 * self.x[v, column, None]) * self.weights[column]
+        change = (1 - 2.0 * values_at(self.x, v, column)[:, None]) * self.weights[column]
         logits[~edges] = s[t] * (total + reach[v] * s[v] * change)
 
         ends = pairs[edges].T  # each array below has one layer for each end of the flip

@@ -1,6 +1,7 @@
 """The linear stand-in `Â²·X·W` that gray-box attacks fit to the training labels."""
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -8,6 +9,8 @@ from torch import Tensor
 from graphattack_env.core.dataset import Dataset
 from graphattack_env.core.graph import as_flips
 from graphattack_env.core.threat import Mismatch
+from graphattack_env.data.tensors import feature_tensor
+from graphattack_env.victims.fastgcn import normalised_adjacency
 from graphattack_env.victims.links import Links, compact
 
 WIDTH, STEPS, RATE, MOMENTUM = 16, 100, 0.1, 0.9
@@ -20,6 +23,12 @@ def twice(links: Links, h: Tensor) -> Tensor:
     return links.smooth(links.smooth(h, scale), scale)
 
 
+def _sparse_rows(data: Dataset, nodes: np.ndarray) -> sp.csr_array:
+    """Some rows of `Â²·X` for sparse features."""
+    normalised = normalised_adjacency(data.graph)
+    return normalised[nodes] @ normalised @ data.x
+
+
 class Surrogate:
     def __init__(self, data: Dataset, rng: np.random.Generator) -> None:
         self.train, self.classes = np.flatnonzero(data.y >= 0), len(data.classes)
@@ -27,12 +36,15 @@ class Surrogate:
             raise Mismatch("a gray-box attack needs training labels of two classes; use gradient")
         self.train = np.sort(rng.permutation(self.train)[:MOST_ROWS])
         self.rng, self.y = rng, torch.as_tensor(data.y[self.train])
-        x = torch.tensor(data.x, dtype=torch.float32)
-        self.x, self._columns = compact(x), compact(x.T.contiguous())
+        x = feature_tensor(data.x).float()
+        self.x, self._columns = compact(x), compact(feature_tensor(data.x.T).float())
         self.clean = Links(torch.as_tensor(data.graph.edge_index(0, as_flips())))
-        blocks = [twice(self.clean, block)[self.train] for block in x.split(64, dim=1)]
-        self.inputs = torch.cat(blocks, dim=1)
-        self.unit = float(self.inputs.square().sum(1).mean().sqrt()) / ROW_NORM + 1e-12
+        if x.is_sparse:
+            self.inputs = feature_tensor(_sparse_rows(data, self.train)).float()
+        else:
+            blocks = [twice(self.clean, block)[self.train] for block in x.split(64, dim=1)]
+            self.inputs = torch.cat(blocks, dim=1)
+        self.unit = float(self.inputs.square().sum(1).to_dense().mean().sqrt()) / ROW_NORM + 1e-12
 
     def inputs_on(self, links: Links) -> Tensor:
         """The training rows of `Â²·X`, which are all that training sees of a graph."""
@@ -46,7 +58,8 @@ class Surrogate:
         """
         inputs = inputs / self.unit
         first, second = self._drawn(inputs.shape[1], WIDTH), self._drawn(WIDTH, self.classes)
-        gram, start, wanted = inputs @ inputs.T, inputs @ first, F.one_hot(self.y, self.classes)
+        gram, start = (inputs @ inputs.T).to_dense(), inputs @ first
+        wanted = F.one_hot(self.y, self.classes)
         b, b_speed, speed = (torch.zeros_like(like) for like in (start, start, second))
         size = RATE / len(inputs)
         for _ in range(STEPS):

@@ -1,10 +1,12 @@
 """A graph with its features, labels and split."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
+from graphattack_env.core.features import Features, is_sparse, stored_values
+from graphattack_env.core.given import Given
 from graphattack_env.core.graph import Graph
 from graphattack_env.core.storage import content_hash
 
@@ -17,7 +19,7 @@ class Dataset:
 
     name: str
     graph: Graph
-    x: np.ndarray  # (nodes, features)
+    x: Features  # (nodes, features)
     y: np.ndarray  # int64 (cases,): an index into `classes`, or -1 for no label
     classes: tuple[object, ...]
     train: np.ndarray  # the labelled cases that a victim learns from
@@ -25,13 +27,16 @@ class Dataset:
     test: np.ndarray
     keep_components: bool = False  # the true label holds only while no component splits or joins
     notes: tuple[str, ...] = ()  # what loading merged, dropped or filled in
-    given_edges: np.ndarray | None = None  # (2, entries) as supplied, where loading changed them
-    given_weights: np.ndarray | None = None
+    given: Given = field(default_factory=Given)
+    drawn: bool = False  # the source had no split, and this one was drawn at random
+    unsplit: bool = False  # the victim knows nothing of that split, so each part offers all cases
 
     def cases(self, split: str) -> np.ndarray:
         """The cases to attack. An attacker needs no labels, so it trains on all not held out."""
         if split not in SPLITS:
             raise ValueError(f"split must be one of {', '.join(SPLITS)}, not {split!r}")
+        if self.unsplit:
+            return np.arange(self.graph.num_cases)
         if split == "train":
             free = np.ones(self.graph.num_cases, bool)
             free[self.val] = free[self.test] = False
@@ -47,19 +52,43 @@ class Dataset:
         cases = self.cases(split)
         return cases[self.y[cases] >= 0]
 
-    def edited_x(self, flips: np.ndarray, nodes: np.ndarray | None = None) -> np.ndarray:
+    def with_split(self) -> "Dataset":
+        """The data for a model that is trained here, which does know the drawn split."""
+        return replace(self, unsplit=False) if self.unsplit else self
+
+    def edge_index(self, target: int, flips: np.ndarray) -> np.ndarray:
+        """The edited graph of a case in the user's order, with its nodes numbered from 0."""
+        return self.given.order.edited(self.graph, self.graph.nodes_of(target), flips)
+
+    def snapshot(self, part: int, flips: np.ndarray) -> np.ndarray:
+        """The same for one snapshot of a history, under those of the flips that lie in it."""
+        nodes = range(*self.graph.adjacency.parts[part : part + 2])
+        own = flips[self.graph.part_of(flips[:, 0]) == part]
+        return self.given.order.edited(self.graph, nodes, own)
+
+    def edited_x(self, flips: np.ndarray, nodes: np.ndarray | None = None) -> Features:
         """A copy of the features of some ascending nodes, or of all, after the flips."""
         x = self.x.copy() if nodes is None else self.x[nodes]
-        for v, column in self.graph.featural(flips):
-            row = v if nodes is None else nodes == v
+        flipped = self.graph.featural(flips)
+        if nodes is not None:
+            flipped = flipped[np.isin(flipped[:, 0], nodes)]
+            flipped[:, 0] = nodes.searchsorted(flipped[:, 0])
+        if not len(flipped):
+            return x
+        x = x.tolil() if is_sparse(self.x) else x
+        for row, column in flipped:
             x[row, column] = x[row, column] == 0
-        return x
+        return x.tocsr() if is_sparse(self.x) else x
 
     def edited(self, flips: np.ndarray) -> "Dataset":
         """The data set of one graph with the flips applied for good."""
-        graph = self.graph.with_pairs(self.graph.edge_index(0, flips).T)
+        entries = self.edge_index(0, flips)
+        graph = self.graph.with_pairs(entries.T)
         x = self.edited_x(flips) if len(self.graph.featural(flips)) else self.x
-        return replace(self, graph=graph, x=x, given_edges=None, given_weights=None)
+        order = replace(self.given.order, entries=entries)
+        return replace(
+            self, graph=graph, x=x, given=replace(self.given, order=order, uncleaned=None)
+        )
 
     def among(self, nodes: np.ndarray) -> "Dataset":
         """The subgraph on some ascending nodes of one graph, numbered from 0."""
@@ -69,11 +98,33 @@ class Dataset:
         graph = Graph.from_pairs(len(nodes), *edges[:, edges[1] >= 0])
         train, val, test = (part[part >= 0] for part in (number[getattr(self, s)] for s in SPLITS))
         x, y = self.x[nodes], self.y[nodes]
-        return Dataset(self.name, graph, x, y, self.classes, train, val, test)
+        given = self.given.for_other_edges(graph)
+        return Dataset(self.name, graph, x, y, self.classes, train, val, test, given=given)
+
+    def with_pairs(self, pairs: np.ndarray) -> "Dataset":
+        """The same nodes and cases with other edges."""
+        graph = self.graph.with_pairs(pairs)
+        return replace(self, graph=graph, given=self.given.for_other_edges(graph))
+
+    def before(self, snapshot: int) -> "Dataset":
+        """A copy of a history that holds nothing of a snapshot or of later ones."""
+        graph = self.graph.before(snapshot)
+        x, y = self.x[: graph.num_nodes].copy(), self.y[: graph.num_cases].copy()
+        train, val, test = (part[part < len(y)] for part in (self.train, self.val, self.test))
+        given = self.given.for_other_edges(graph)
+        return Dataset(self.name, graph, x, y, self.classes, train, val, test, given=given)
 
     @cached_property
     def binary(self) -> bool:
-        return bool(((self.x == 0) | (self.x == 1)).all())
+        values = stored_values(self.x)
+        return bool(((values == 0) | (values == 1)).all())
+
+    @property
+    def classes_in_use(self) -> int:
+        """How many classes a model must score. Higher numbers outside the split mean "unknown"."""
+        if self.drawn or self.classes != tuple(range(len(self.classes))):
+            return len(self.classes)
+        return int(self.y[np.concatenate([self.train, self.val, self.test])].max(initial=-1)) + 1
 
     def class_name(self, index: int | np.integer) -> object:
         """The user's name for a class. A model may have more outputs than the labels use."""

@@ -156,10 +156,14 @@ class Graph:
 
     def rows(self, nodes: np.ndarray) -> np.ndarray:
         """Every clean edge that leaves one of `nodes`, shape (2, entries)."""
+        sinks = self.adjacency.indices[self.places(nodes)]
+        return np.stack([np.repeat(nodes, self.degrees[nodes]), sinks], dtype=np.int64)
+
+    def places(self, nodes: np.ndarray) -> np.ndarray:
+        """Where those edges lie in the adjacency's `indices`."""
         counts = self.degrees[nodes]
         shifts = self.adjacency.indptr[nodes] - (np.cumsum(counts) - counts)
-        entries = np.repeat(shifts, counts) + np.arange(counts.sum())
-        return np.stack([np.repeat(nodes, counts), self.adjacency.indices[entries]], dtype=np.int64)
+        return np.repeat(shifts, counts) + np.arange(counts.sum())
 
     def edited(self, entries: np.ndarray, flips: np.ndarray) -> np.ndarray:
         """Apply flips to clean entries, shape (2, entries). A flip changes both directions."""
@@ -176,11 +180,17 @@ class Graph:
         nodes = self.nodes_of(target)
         return self.edited(self.rows(np.arange(nodes.start, nodes.stop)), flips) - nodes.start
 
-    def snapshot(self, part: int, flips: np.ndarray) -> np.ndarray:
-        """The same for one snapshot of a history, under those of the flips that lie in it."""
-        start, stop = self.adjacency.parts[part : part + 2]
-        own = flips[self.part_of(flips[:, 0]) == part]
-        return self.edited(self.rows(np.arange(start, stop)), own) - start
+    def before(self, snapshot: int) -> "Graph":
+        """A copy of a history up to a snapshot, with the cases that need no more than that."""
+        indptr, indices, parts, links = self.adjacency
+        nodes = parts[snapshot]
+        past = Adjacency(
+            indptr[: nodes + 1].copy(),
+            indices[: indptr[nodes]].copy(),
+            parts[: snapshot + 1].copy(),
+            links[links[:, 1] <= nodes],
+        )
+        return Graph(past, None if self.ids is None else self.ids[:nodes].copy())
 
     def node_id(self, target: int, v: int) -> Any:
         return int(v) - self.nodes_of(target).start if self.ids is None else self.ids[v]
@@ -194,6 +204,7 @@ class Graph:
 
     def case_numbers(self, ids: Iterable[Any]) -> np.ndarray:
         """The inverse of `case_id`."""
+        ids = ids.tolist() if hasattr(ids, "tolist") else ids  # the items of a tensor are tensors
         if self.task == "link":
             try:
                 return np.array([self._links[tuple(name)] for name in ids], np.int64)
@@ -201,7 +212,7 @@ class Graph:
                 raise ValueError(f"no case is (snapshot, u, v) = {error}") from None
         if self.task == "node" and self.ids is not None:
             return np.array([self._number(0, name) for name in ids], np.int64)
-        numbers = np.asarray(ids if isinstance(ids, np.ndarray) else list(ids))
+        numbers = np.asarray(list(ids))
         if numbers.size and numbers.dtype.kind not in "iu":
             raise ValueError(f"the cases are numbered from 0, so {numbers.flat[0]!r} is not one")
         if (strays := numbers[(numbers < 0) | (numbers >= self.num_cases)]).size:

@@ -1,11 +1,14 @@
 """The only way to the victim for a black-box attacker."""
 
+import copy
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
 from graphattack_env.core.graph import unpad
 from graphattack_env.core.jit import kernel
+from graphattack_env.core.margins import margins, typical_margin
 from graphattack_env.core.threat import Threat
 
 GROUP = 0  # the number of the global task's one case
@@ -15,10 +18,6 @@ class Scorer(Protocol):
     @property
     def clean(self) -> np.ndarray:
         """Logits on the clean graph, shape (cases, classes)."""
-
-    @property
-    def search_limit(self) -> int:
-        """How many queries it answers in a reasonable time."""
 
     def scores(self, targets: np.ndarray, batch: np.ndarray) -> np.ndarray:
         """Logits of each target under its row of flips, shape (queries, classes)."""
@@ -57,7 +56,6 @@ class Oracle:
         self.threat, self.group = threat, group
         self.feedback = feedback
         self.max_queries = max_queries
-        self.search_limit = victim.search_limit
         self.clean_labels: np.ndarray = victim.clean.argmax(axis=1)
         self.queries = np.zeros(threat.graph.num_cases, np.int64)
         self._victim = victim
@@ -88,18 +86,29 @@ class Oracle:
         targets, scored = np.full(len(batch), target), self.feedback == "scores"
         if self.group is None:
             logits, label = self._ask(targets, batch), self.clean_labels[targets]
-            short = -_margins(logits, label) if scored else 0.0
+            short = -margins(logits, label) if scored else 0.0
             return np.where(logits.argmax(axis=1) != label, np.inf, short)
         labels, damages = self.clean_labels[self.group], []
         for logits in map(self._of_group, batch):
             changed = np.count_nonzero(logits.argmax(axis=1) != labels)
-            lean = -np.tanh(_margins(logits, labels)).mean() / 4 if scored else 0.0
+            lean = -np.tanh(margins(logits, labels) / self._unit).mean() / 4 if scored else 0.0
             damages.append((changed + lean) / len(labels))
         return np.array(damages)
 
     def clean_scores(self) -> np.ndarray:
         self._require_scores()
-        return self._victim.clean.copy()
+        return self._victim.clean[: len(self.queries)].copy()
+
+    def for_first_cases(self, threat: Threat) -> "Oracle":
+        """An oracle on the start of the same graph, whose queries count for this one too."""
+        cases, oracle = threat.graph.num_cases, copy.copy(self)
+        oracle.threat, oracle.queries = threat, self.queries[:cases]
+        oracle.clean_labels = self.clean_labels[:cases].copy()
+        return oracle
+
+    @cached_property
+    def _unit(self) -> float:
+        return typical_margin(self._victim.clean) / 2
 
     def _require_scores(self) -> None:
         if self.feedback != "scores":
@@ -121,8 +130,3 @@ class Oracle:
             _charge(self.queries, targets, -1)
             raise OutOfQueries(f"the attack asked for more than {self.max_queries} queries a case")
         return targets, batch
-
-
-def _margins(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    own = np.arange(logits.shape[1]) == labels[:, None]
-    return logits[own] - np.where(own, -np.inf, logits).max(axis=1)

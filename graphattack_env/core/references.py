@@ -1,6 +1,7 @@
 """The user's own code, named as `file.py:function`."""
 
 import importlib.util
+import modulefinder
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -19,6 +20,16 @@ def source_of(reference: str) -> Path:
     if not path.is_file():
         raise FileNotFoundError(f"there is no Python file {reference.rpartition(':')[0]}")
     return path
+
+
+def code_hash(reference: str) -> str:
+    """Of the file, and of those beside it that it imports."""
+    path = source_of(reference)
+    finder = modulefinder.ModuleFinder([str(path.parent)])
+    finder.run_script(str(path))
+    files = {getattr(module, "__file__", None) for module in finder.modules.values()} - {None}
+    neighbours = sorted(Path(str(file)) for file in files if file != str(path))
+    return content_hash(*(file.read_bytes() for file in [path, *neighbours]))
 
 
 @contextmanager

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 import platformdirs
 
+from graphattack_env.core.features import MAX_DENSE_CELLS, dense_blocks
+
 
 def cache_folder(kind: str) -> Path:
     """The folder for one kind of cached file. It may not exist yet."""
@@ -46,10 +48,22 @@ def content_hash(*parts: object) -> str:
         if isinstance(part, np.ndarray):
             digest.update(f"{part.dtype.str}{part.shape}".encode())
             digest.update(np.ascontiguousarray(part).data)
+        elif hasattr(part, "toarray"):
+            for chunk in _sparse_chunks(part):
+                digest.update(chunk)
         else:
             digest.update(repr(part).encode())
         digest.update(b"\0")
     return digest.hexdigest()[:20]
+
+
+def _sparse_chunks(matrix: Any) -> Iterator[bytes | memoryview]:
+    """The bytes of the equal dense array, as long as there can be one."""
+    yield f"{matrix.dtype.str}{matrix.shape}".encode()
+    if matrix.shape[0] * matrix.shape[1] <= MAX_DENSE_CELLS:
+        yield from (block.data for block in dense_blocks(matrix))
+    else:
+        yield from (part.tobytes() for part in (matrix.indptr, matrix.indices, matrix.data))
 
 
 def write_versioned(path: str | Path, kind: str, version: int, content: dict[str, Any]) -> None:

@@ -4,18 +4,21 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
 from graphattack_env.core.dataset import Dataset
+from graphattack_env.core.features import MAX_DENSE_CELLS, Features, dense, is_sparse
+from graphattack_env.core.given import Given, TensorForms, Uncleaned
 from graphattack_env.core.graph import Graph
+from graphattack_env.core.order import EdgeOrder
+from graphattack_env.data.labels import encode_labels
 from graphattack_env.data.splits import Split, checked_split, stratified_split
 
 MAX_NODES = 20_000_000
 MAX_EDGES = 200_000_000
-MAX_FEATURE_CELLS = 2_000_000_000
-MAX_CLASSES = 1000
+MAX_COLUMNS = 10_000_000
+SPARSE_FROM = 2**25  # feature values; fewer are quicker to work with as a dense array
 RANDOM_FEATURES = 128
 
 
@@ -36,42 +39,59 @@ class Supplied:
     indexed: bool = False  # whole-number labels are a model's output columns, and -1 is missing
     keep_components: bool = False
     notes: tuple[str, ...] = ()
+    forms: TensorForms | None = None  # see `Given`
+    extras: tuple[dict[str, Any], ...] = ()
 
 
 def check_size(nodes: int, edges: int = 0, features: int = 0) -> None:
     for what, count, limit in (
         ("nodes", nodes, MAX_NODES),
         ("edges", edges, MAX_EDGES),
-        ("feature values", nodes * features, MAX_FEATURE_CELLS),
+        ("feature values", nodes * features, MAX_DENSE_CELLS),
     ):
         if count > limit:
             raise ValueError(f"the graph has {count:,} {what}; the limit is {limit:,}")
 
 
-def assemble(name: str, supplied: Supplied, seed: int) -> Dataset:
-    if sp.issparse(supplied.x):
-        check_size(supplied.num_nodes, features=supplied.x.shape[1])
-        supplied = replace(supplied, x=supplied.x.toarray())
+def assemble(
+    name: str, supplied: Supplied, seed: int, classes: int | None = None, simplify: bool = False
+) -> Dataset:
+    """`classes` and `simplify` are the options of `load_dataset`."""
     _check(supplied)
     u, v = supplied.edges
     graph = Graph.from_pairs(supplied.num_nodes, u, v, supplied.parts, supplied.ids)
-    y, classes = _encode_labels(supplied, graph.num_cases)
-    changes = _changes(supplied, graph)
-    notes = [*supplied.notes, *changes]
-    if classes and (y < 0).any():
+    labels = encode_labels(supplied.labels, graph.num_cases, supplied.indexed, classes)
+    y, changes = labels.y, _changes(supplied, graph)
+    notes = [*supplied.notes, *changes, *labels.notes]
+    if labels.classes and (y < 0).any():
         notes.append(f"{(y < 0).sum():,} {graph.task}s have no label and are never scored")
     x = supplied.x
     if x is None:
         x, note = _default_features(graph)
         notes.append(note)
-    split = (
-        checked_split(supplied.split, y, seed)
-        if supplied.split
-        else stratified_split(y, graph.task, seed)
+    split = supplied.split
+    drawn = split is None or not (len(split.train) or len(split.test))
+    if split is None or drawn:
+        split = stratified_split(y, graph.task, seed)
+    else:
+        split = checked_split(split, y, seed)
+    given = Given(
+        order=EdgeOrder() if supplied.forms is None else EdgeOrder.of(graph, supplied.edges),
+        uncleaned=_uncleaned(supplied, graph, changes) if changes and not simplify else None,
+        forms=supplied.forms,
+        extras=supplied.extras,
     )
-    edges, weights = _as_entries(supplied) if changes else (None, None)
     return Dataset(
-        name, graph, x, y, classes, *split, supplied.keep_components, tuple(notes), edges, weights
+        name,
+        graph,
+        _stored(x, graph),
+        y,
+        labels.classes,
+        *split,
+        keep_components=supplied.keep_components,
+        notes=tuple(notes),
+        given=given,
+        drawn=drawn,
     )
 
 
@@ -95,6 +115,14 @@ def largest_component(supplied: Supplied) -> Supplied:
         split=split and Split(*(number[cases[keep[cases]]] for cases in split)),
         ids=ids[keep],
         weights=None if supplied.weights is None else supplied.weights[inside],
+        attributes={key: values[inside] for key, values in supplied.attributes.items()},
+        extras=tuple(
+            {
+                key: value[keep] if value.shape[:1] == (n,) else value
+                for key, value in extras.items()
+            }
+            for extras in supplied.extras
+        ),
         notes=(*supplied.notes, f"kept the largest component: {keep.sum():,} of {n:,} nodes"),
     )
 
@@ -116,12 +144,32 @@ def _check(supplied: Supplied) -> None:
         raise ValueError(f"an edge names node {stray}, but the nodes are numbered 0 to {n - 1}")
     if parts is not None and np.not_equal(*np.searchsorted(parts, edges, "right")).any():
         raise ValueError("an edge joins nodes of two different graphs")
-    if x is not None and (x.ndim != 2 or len(x) != n or x.dtype.kind not in "biuf"):
+    for key, values in _edge_values(supplied).items():
+        if values.shape[:1] != edges.shape[1:]:
+            raise ValueError(f"{key} has shape {values.shape}, for {edges.shape[1]:,} edges")
+    if x is not None and (x.ndim != 2 or x.shape[0] != n or x.dtype.kind not in "biuf"):
         raise ValueError(f"features must be numbers of shape ({n}, F), not {x.dtype} {x.shape}")
-    if x is not None and not np.isfinite(x).all():
-        row = np.flatnonzero(~np.isfinite(x).all(axis=1))[0]
-        node = row if supplied.ids is None else supplied.ids[row]
+    if x is not None and x.shape[1] > MAX_COLUMNS:
+        raise ValueError(f"the graph has {x.shape[1]:,} features; the limit is {MAX_COLUMNS:,}")
+    if x is not None and len(rows := _rows_with_gaps(x)):
+        node = rows[0] if supplied.ids is None else supplied.ids[rows[0]]
         raise ValueError(f"node {node} has a missing or infinite feature")
+
+
+def _rows_with_gaps(x: Features) -> np.ndarray:
+    if not is_sparse(x):
+        return np.flatnonzero(~np.isfinite(x).all(axis=1))
+    entries = x.tocoo()
+    return entries.row[~np.isfinite(entries.data)]
+
+
+def _stored(x: Features, graph: Graph) -> Features:
+    """The features of one large graph may stay sparse."""
+    if not is_sparse(x) or graph.task != "node" or x.shape[0] * x.shape[1] < SPARSE_FROM:
+        return dense(x)
+    x = sp.csr_array(x)
+    x.sum_duplicates()
+    return x
 
 
 def _changes(supplied: Supplied, graph: Graph) -> list[str]:
@@ -141,36 +189,26 @@ def _changes(supplied: Supplied, graph: Graph) -> list[str]:
         else 2 * graph.num_edges - distinct,
         "edge weights dropped": weighted,
     }
-    return [f"{what}: {count:,}" for what, count in counts.items() if count]
+    changes = [f"{what}: {count:,}" for what, count in counts.items() if count]
+    if supplied.attributes:
+        changes.append(f"edge attributes dropped: {', '.join(supplied.attributes)}")
+    return changes
 
 
-def _as_entries(supplied: Supplied) -> tuple[np.ndarray, np.ndarray | None]:
+def _edge_values(supplied: Supplied) -> dict[str, np.ndarray]:
+    weights = {} if supplied.weights is None else {"edge_weight": supplied.weights}
+    return weights | supplied.attributes
+
+
+def _uncleaned(supplied: Supplied, graph: Graph, changes: list[str]) -> Uncleaned:
     """The supplied edges as a PyG model would have been given them."""
-    edges, weights = supplied.edges.astype(np.int64), supplied.weights
-    mirror = (edges[0] != edges[1]) & supplied.both_ways
-    if weights is not None:
-        weights = np.concatenate([weights, weights[mirror]])
-    return np.hstack([edges, edges[::-1, mirror]]), weights
-
-
-def _encode_labels(supplied: Supplied, cases: int) -> tuple[np.ndarray, tuple[object, ...]]:
-    labels = supplied.labels
-    if labels is None:
-        return np.full(cases, -1), ()
-    if labels.shape != (cases,):
-        raise ValueError(f"expected {cases:,} labels, one a case, not shape {labels.shape}")
-    codes, found = pd.factorize(pd.Series(labels).infer_objects(), sort=True)
-    classes = found.tolist()
-    if found.dtype.kind == "f":
-        if any(value % 1 for value in classes):
-            raise ValueError("labels must be classes, but some are fractions")
-        classes = [int(value) for value in classes]
-    if supplied.indexed and found.dtype.kind in "iuf" and classes not in ([], [-1, 1]):
-        codes = np.where(codes < 0, -1, np.maximum(np.array(classes)[codes], -1))
-        classes = range(classes[-1] + 1)
-    if len(classes) > MAX_CLASSES:
-        raise ValueError(f"the labels name {len(classes):,} classes; the limit is {MAX_CLASSES:,}")
-    return codes.astype(np.int64), tuple(classes)
+    edges = supplied.edges.astype(np.int64)
+    mirrored = np.flatnonzero((edges[0] != edges[1]) & supplied.both_ways)
+    entries = np.hstack([edges, edges[::-1, mirrored]])
+    by_graph = np.argsort(graph.part_of(entries[0]), kind="stable")
+    origins = np.append(np.arange(edges.shape[1]), mirrored)[by_graph]
+    values = {key: rows[origins] for key, rows in _edge_values(supplied).items()}
+    return Uncleaned(entries[:, by_graph], values, tuple(changes))
 
 
 def _default_features(graph: Graph) -> tuple[np.ndarray, str]:

@@ -13,6 +13,7 @@ from torch_geometric.data import Data
 from graphattack_env.core.dataset import SPLITS, Dataset
 from graphattack_env.core.graph import Graph, as_flips
 from graphattack_env.core.storage import atomic
+from graphattack_env.data.tensors import features_as_given, named_matrices
 
 FORMULA = re.compile(r"(?![+-][\d.]+$)'*[=+\-@\t\r]")
 
@@ -30,11 +31,10 @@ def _snapshots(dataset: Dataset, span: range, flips: np.ndarray) -> list[Data]:
     graph, found = dataset.graph, []
     for part in range(graph.part_of(span.start), graph.part_of(span.stop)):
         start, stop = graph.adjacency.parts[part : part + 2]
-        edges = torch.tensor(graph.snapshot(part, flips))
+        edges = torch.tensor(dataset.snapshot(part, flips))
         names = [graph.node_id(0, v)[1] for v in range(start, stop)]
-        found.append(
-            Data(torch.tensor(dataset.x[start:stop]), edges, node_ids=names, snapshot=part)
-        )
+        x = features_as_given(dataset.x[start:stop], dataset.given.forms)
+        found.append(Data(x, edges, node_ids=names, snapshot=part))
     return found
 
 
@@ -42,15 +42,22 @@ def case_to_pyg(dataset: Dataset, target: int, flips: np.ndarray) -> Any:
     graph, nodes = dataset.graph, dataset.graph.nodes_of(target)
     if graph.task == "link":
         return _snapshots(dataset, nodes, flips)
+    given = dataset.given
     data = Data(
-        x=torch.tensor(dataset.edited_x(flips, np.array(nodes))),
-        edge_index=torch.tensor(graph.edge_index(target, flips)),
+        x=features_as_given(dataset.edited_x(flips, np.array(nodes)), given.forms),
+        edge_index=torch.tensor(dataset.edge_index(target, flips)),
     )
+    if given.forms is not None:
+        ones = torch.ones(data.num_edges)
+        data.update(named_matrices(given.forms.matrices, data.edge_index, ones, len(nodes)))
+    if given.extras:
+        extras = given.extras[target if graph.task == "graph" else 0]
+        data.update({key: value.clone() for key, value in extras.items()})
     if dataset.classes:
         data.y = torch.tensor(dataset.y if graph.task == "node" else dataset.y[[target]])
     if graph.ids is not None:
         data.node_ids = _ids(graph, target).tolist()
-    for split in SPLITS if graph.task == "node" else ():
+    for split in SPLITS if graph.task == "node" and not dataset.unsplit else ():
         data[f"{split}_mask"] = torch.tensor(np.isin(nodes, getattr(dataset, split)))
     return data
 
@@ -58,7 +65,8 @@ def case_to_pyg(dataset: Dataset, target: int, flips: np.ndarray) -> Any:
 def case_to_networkx(dataset: Dataset, target: int, flips: np.ndarray) -> nx.Graph:
     graph, result = dataset.graph, nx.Graph()
     nodes = np.array(graph.nodes_of(target))
-    for v, name, x in zip(nodes, _ids(graph, target), dataset.edited_x(flips, nodes), strict=True):
+    features = dataset.edited_x(flips, nodes)
+    for v, name, x in zip(nodes, _ids(graph, target), features, strict=True):
         result.add_node(name, x=x)
         if graph.task == "node" and dataset.y[v] >= 0:
             result.nodes[name]["y"] = dataset.class_name(dataset.y[v])

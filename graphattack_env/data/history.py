@@ -14,8 +14,10 @@ from graphattack_env.core.dataset import Dataset
 from graphattack_env.core.graph import Graph
 from graphattack_env.core.naming import base_name, build, unknown
 from graphattack_env.core.settings import require_counts
+from graphattack_env.data.arrays import as_ids
 from graphattack_env.data.assemble import assemble
-from graphattack_env.data.objects import as_ids, from_pyg, side_by_side
+from graphattack_env.data.objects import side_by_side
+from graphattack_env.data.pyg import from_pyg
 from graphattack_env.data.snapshots import Snapshots, bitcoin_alpha, drift, read_timed_edges
 
 NAMES = ("drift", "bitcoin-alpha")
@@ -30,15 +32,21 @@ class _Cases:
 
 
 def load_history(
-    source: Any, /, *, seed: int = 0, history: int | None = None, **options: Any
+    source: Any,
+    /,
+    *,
+    seed: int = 0,
+    history: int | None = None,
+    simplify: bool = False,
+    **options: Any,
 ) -> Dataset:
     """Load snapshots by name, from a table of timed edges, or from a list of PyG `Data`.
 
-    `history` is how many snapshots a prediction sees, and `seed` draws the cases. A table takes the
-    options `period`, `time`, `source` and `target`.
+    `history` is how many snapshots a prediction sees, and `seed` draws the cases. `simplify` is as
+    in `load_dataset`. A table takes options such as `period`, `time`, `source` and `target`.
     """
     if isinstance(source, Dataset):
-        if options or history is not None:
+        if options or simplify or history is not None:
             raise ValueError("this data set is loaded already; give the options with its source")
         return source
     name, snapshots = _read(source, options)
@@ -51,7 +59,8 @@ def load_history(
             "each to train, validate and test on"
         )
     plain = [replace(graph, labels=None, ids=None) for graph in snapshots.graphs]
-    data = assemble(name, side_by_side(plain), seed)
+    made_here = plain[0].forms is None  # so no model has seen them before the clean-up
+    data = assemble(name, side_by_side(plain), seed, simplify=simplify or made_here)
     sizes = np.diff(data.graph.adjacency.parts).tolist()
     names = range(max(sizes)) if snapshots.names is None else snapshots.names
     ids = as_ids([(t, names[v]) for t, size in enumerate(sizes) for v in range(size)])
@@ -69,7 +78,9 @@ def load_history(
     adjacency = data.graph.adjacency._replace(links=np.vstack([cases.rows for cases in found]))
     y = np.concatenate([cases.linked for cases in found])
     graph, classes = Graph(adjacency, ids), ("no link", "link")
-    return Dataset(name, graph, data.x, y, classes, train, valid, held, notes=data.notes)
+    return replace(
+        data, graph=graph, y=y, classes=classes, train=train, val=valid, test=held, drawn=False
+    )
 
 
 def _read(source: Any, options: dict[str, Any]) -> tuple[str, Snapshots]:

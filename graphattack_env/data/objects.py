@@ -1,4 +1,4 @@
-"""Graphs that are already in memory: PyG, networkx and scipy."""
+"""Graphs from networkx and SciPy, and many graphs as one."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,77 +10,14 @@ import networkx as nx
 import numpy as np
 import scipy.sparse as sp
 import torch
-from torch_geometric.data import Data
 
-from graphattack_env.core.dataset import SPLITS
+from graphattack_env.core.features import dense
 from graphattack_env.core.naming import unknown
+from graphattack_env.data.arrays import as_array, as_features, as_ids, as_labels
 from graphattack_env.data.assemble import Supplied, check_size
-from graphattack_env.data.splits import Split, split_from_names
+from graphattack_env.data.splits import split_from_names
 
 LABEL_NAMES = ("y", "label", "class", "value")
-
-
-def as_array(value: Any) -> np.ndarray:
-    """A dense copy of a tensor, a sparse matrix or an array, safe from later changes to it."""
-    if sp.issparse(value) or isinstance(value, torch.Tensor):
-        check_size(len(value.shape) and value.shape[0], features=int(np.prod(value.shape[1:])))
-        value = value.toarray() if sp.issparse(value) else value.detach().to_dense().cpu().numpy()
-    return np.array(value)
-
-
-def as_features(value: Any) -> np.ndarray | None:
-    if value is None:
-        return None
-    x = as_array(value)
-    return x[:, None] if x.ndim == 1 else x
-
-
-def as_labels(value: Any) -> np.ndarray | None:
-    """One label a case, from a vector, a column, or one-hot rows."""
-    if value is None:
-        return None
-    y = as_array(value)
-    if y.ndim != 2 or y.shape[1] == 1:
-        return y.ravel()
-    if not (np.isin(y, (0, 1)).all() and (y.sum(axis=1) <= 1).all()):
-        raise ValueError(f"labels of shape {y.shape} are not one class a case")
-    return np.where(y.any(axis=1), y.argmax(axis=1), -1)
-
-
-def as_ids(values: Sequence[Any]) -> np.ndarray:
-    plain = (value.item() if isinstance(value, np.generic) else value for value in values)
-    return np.fromiter(plain, object, len(values))
-
-
-def from_pyg(data: Data) -> Supplied:
-    if data.edge_index is None:
-        raise ValueError("the Data object has no edge_index")
-    sized = next((v for v in (data.x, data.y) if getattr(v, "ndim", 0) and len(v) > 1), None)
-    nodes = (
-        data.num_nodes if "num_nodes" in data or data.x is not None or sized is None else len(sized)
-    )
-    split = None
-    if any(f"{name}_mask" in data for name in SPLITS):
-        split = Split(*(_cases(data.get(f"{name}_mask")) for name in SPLITS))
-    return Supplied(
-        int(nodes),
-        as_array(data.edge_index),
-        as_features(data.x),
-        as_labels(data.y),
-        split,
-        weights=None if data.edge_weight is None else as_array(data.edge_weight),
-        indexed=True,
-        notes=() if data.edge_attr is None else ("edge attributes dropped",),
-    )
-
-
-def _cases(mask: Any) -> np.ndarray:
-    if mask is None:
-        return np.empty(0, np.int64)
-    mask = as_array(mask)
-    if mask.ndim != 1:
-        raise ValueError(f"a mask of shape {mask.shape} holds several splits; keep one column")
-    return np.flatnonzero(mask) if mask.dtype in (bool, np.uint8) else mask.astype(np.int64)
 
 
 def from_scipy(matrix: Any, x: Any = None, y: Any = None) -> Supplied:
@@ -166,6 +103,8 @@ def side_by_side(graphs: list[Supplied]) -> Supplied:
         raise ValueError("each graph in a list needs one label; for node labels, pass one graph")
     if len({None if graph.x is None else graph.x.shape[1:] for graph in graphs}) > 1:
         raise ValueError("the graphs differ in their number of features")
+    if len({graph.forms is None for graph in graphs}) > 1:
+        raise ValueError("the list mixes PyG graphs with others")
     if len({graph.both_ways for graph in graphs}) > 1:
         raise ValueError("the list mixes directed and undirected graphs")
 
@@ -180,10 +119,19 @@ def side_by_side(graphs: list[Supplied]) -> Supplied:
         graphs[0],
         num_nodes=int(parts[-1]),
         edges=np.hstack([graph.edges + start for graph, start in zip(graphs, parts, strict=False)]),
-        x=joined("x", None),
+        x=None if graphs[0].x is None else np.concatenate([dense(graph.x) for graph in graphs]),
         labels=joined("labels", lambda graph: np.array([None])),
         split=None,
         ids=joined("ids", lambda graph: as_ids(range(graph.num_nodes))),
         parts=parts,
         weights=joined("weights", lambda graph: np.ones(graph.edges.shape[1])),
+        attributes=_joined_attributes(graphs),
+        extras=tuple(extras for graph in graphs for extras in graph.extras),
     )
+
+
+def _joined_attributes(graphs: list[Supplied]) -> dict[str, np.ndarray]:
+    """Those that every graph has. A graph without edges needs none."""
+    with_edges = [graph.attributes for graph in graphs if graph.edges.size] or [{}]
+    shared = (key for key in with_edges[0] if all(key in values for values in with_edges))
+    return {key: np.concatenate([values[key] for values in with_edges]) for key in shared}

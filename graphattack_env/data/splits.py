@@ -1,6 +1,6 @@
 """Training, validation and test cases."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +38,38 @@ def split_from_names(values: Sequence[Any]) -> Split:
     if strays:
         raise ValueError(f"a split is train, val, test or blank, not {min(strays)!r}")
     return Split(*(np.flatnonzero(words.isin(spellings)) for spellings in SPELLINGS))
+
+
+def split_from_masks(masks: Mapping[str, np.ndarray], cases: int) -> tuple[Split, tuple[str, ...]]:
+    """A split from a mask or a list of numbers for each part that is given, with its notes."""
+    parts, most = [], 1
+    for name in Split._fields:
+        mask = masks.get(name, np.zeros(0, np.int64))
+        if mask.ndim == 2 and cases in mask.shape:
+            columns = mask if len(mask) == cases else mask.T
+            mask, most = columns[:, 0], max(most, columns.shape[1])
+        parts.append(_numbers(name, mask, cases))
+    return Split(*parts), (f"the masks hold {most} splits, and the first is used",) * (most > 1)
+
+
+def is_mask(values: np.ndarray, cases: int) -> bool:
+    """Whether an array says yes or no for each case. A list of numbers names none twice."""
+    if values.dtype == bool:
+        return True
+    numbers = values.dtype.kind in "iuf" and values.shape == (cases,)
+    return numbers and cases > 2 and bool(np.isin(values, (0, 1)).all())
+
+
+def _numbers(name: str, values: np.ndarray, cases: int) -> np.ndarray:
+    if is_mask(values, cases) or values.dtype == np.uint8:
+        if values.shape != (cases,):
+            raise ValueError(f"the {name} mask has shape {values.shape}, for {cases:,} cases")
+        return np.flatnonzero(values)
+    if values.size and not (
+        values.ndim == 1 and values.dtype.kind in "iu" and 0 <= values.min() <= values.max() < cases
+    ):
+        raise ValueError(f"the {name} part must be a mask, or numbers from 0 to {cases - 1:,}")
+    return values.astype(np.int64)
 
 
 def checked_split(given: Split, y: np.ndarray, seed: int) -> Split:

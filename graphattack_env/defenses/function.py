@@ -10,8 +10,10 @@ from torch import Tensor, nn
 
 from graphattack_env.core.dataset import Dataset
 from graphattack_env.core.graph import as_flips
+from graphattack_env.data.arrays import as_features
 from graphattack_env.data.export import case_to_pyg
 from graphattack_env.defenses.kinds import Defense, Purifier
+from graphattack_env.victims.inputs import FeatureForm
 from graphattack_env.victims.links import Links
 
 
@@ -60,15 +62,15 @@ class OwnTraining(Defense):
 
     cacheable = False
 
-    def train(self, model: nn.Module, dataset: Dataset, like: Tensor) -> None:
+    def train(self, model: nn.Module, dataset: Dataset, form: FeatureForm) -> None:
         """`data` is a PyG `Data` with no test label, or the list of the training graphs."""
         known = np.append(dataset.train, dataset.val)
         shown = replace(dataset, y=np.full_like(dataset.y, -1))
         shown.y[known] = dataset.y[known]
         cases = dataset.train if dataset.graph.task == "graph" else [0]
-        graphs = [case_to_pyg(shown, case, as_flips()).to(like.device) for case in cases]
+        graphs = [case_to_pyg(shown, case, as_flips()).to(form.device) for case in cases]
         for graph in graphs:
-            graph.x = graph.x.to(like)
+            graph.x = form.tensor(as_features(graph.x))
         before = [parameter.detach().clone() for parameter in model.parameters()]
         self.function(model.train(), graphs if dataset.graph.task == "graph" else graphs[0])
         if all(map(torch.equal, before, model.parameters())):

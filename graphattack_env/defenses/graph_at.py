@@ -26,13 +26,13 @@ class GraphAT(Training):
         require_counts(neighbours=self.neighbours)
 
     def loss(self, lesson: Lesson) -> Loss:
-        graph = lesson.dataset.graph
+        graph, features = lesson.dataset.graph, lesson.x.to_dense()
         nodes = graph.degrees.nonzero()[0].repeat(self.neighbours)
 
         def regularised(model: GraphModel, step: Step) -> Tensor:
             places = (torch.rand(len(nodes)).double().numpy() * graph.degrees[nodes]).astype(int)
             others = graph.adjacency.indices[graph.adjacency.indptr[nodes] + places]
-            x = lesson.x.detach().requires_grad_()
+            x = features.detach().requires_grad_()
             logits = step._replace(x=x).logits(model)
             wanted = logits.detach()[others].softmax(1)
 
@@ -41,7 +41,7 @@ class GraphAT(Training):
                 return total / max(1, len(nodes))
 
             (slope,) = torch.autograd.grad(divergence(logits), x)
-            hostile = lesson.x + self.epsilon * F.normalize(slope, dim=1, eps=1e-30)
+            hostile = features + self.epsilon * F.normalize(slope, dim=1, eps=1e-30)
             penalty = divergence(step._replace(x=hostile).logits(model))
             return lesson.loss(model, step) + self.beta * penalty
 

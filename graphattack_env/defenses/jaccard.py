@@ -12,8 +12,10 @@ import torch
 from torch import Tensor
 
 from graphattack_env.core.dataset import Dataset
+from graphattack_env.core.features import Features, is_sparse, stored_values
 from graphattack_env.core.settings import require_among, require_numbers
 from graphattack_env.core.threat import Mismatch
+from graphattack_env.data.arrays import as_features
 from graphattack_env.defenses.kinds import AUTO, Purifier
 from graphattack_env.victims.links import Links
 from graphattack_env.victims.victim import Sieve
@@ -44,35 +46,38 @@ class Jaccard(Purifier):
         return [Jaccard(threshold, measure) for threshold in thresholds]
 
     def purify(self, x: Tensor, links: Links, factored: bool) -> Links:
-        kept = self.sieve(x.detach().cpu().numpy())(links.edge_index.T.cpu().numpy())
+        kept = self.sieve(as_features(x))(links.edge_index.T.cpu().numpy())
         mask = torch.as_tensor(kept, device=x.device)
         weight = None if links.weight is None else links.weight[mask]
         return replace(links, edge_index=links.edge_index[:, mask], weight=weight)
 
-    def sieve(self, x: Any) -> Sieve:
-        if self.measure == "cosine":
-            return _Similar(np.asarray(x, np.float32), self.threshold)
+    def sieve(self, x: Features) -> Sieve:
+        if is_sparse(x) or self.measure == "cosine":
+            return _Similar(x.astype(np.float32, copy=False), self.threshold, self.measure)
         bits = np.packbits(x > 0.5, axis=1)
         words = np.pad(bits, ((0, 0), (0, -bits.shape[1] % 8)))
-        return _Similar(np.ascontiguousarray(words).view(np.uint64), self.threshold)
+        return _Similar(np.ascontiguousarray(words).view(np.uint64), self.threshold, self.measure)
 
 
 class _Similar:
-    def __init__(self, rows: np.ndarray, threshold: float) -> None:
-        self.rows, self.threshold, self.bits = rows, threshold, rows.dtype == np.uint64
+    def __init__(self, rows: Features, threshold: float, measure: str) -> None:
+        self.rows, self.threshold, self.measure = rows, threshold, measure
         self.sizes = self._common(rows, rows)
 
-    def _common(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        if self.bits:
+    def _common(self, a: Features, b: Features) -> np.ndarray:
+        if is_sparse(a):
+            return a.multiply(b).sum(axis=1, dtype=float)
+        if a.dtype == np.uint64:  # packed bits
             return np.bitwise_count(a & b).sum(axis=1, dtype=np.int32)
         return np.einsum("ij,ij->i", a, b, dtype=float)
 
     def __call__(self, pairs: np.ndarray) -> np.ndarray:
-        kept, step = np.empty(len(pairs), bool), max(1, CELLS_A_PASS // self.rows.shape[1])
+        row_size = stored_values(self.rows).size // self.rows.shape[0] + 1
+        kept, step = np.empty(len(pairs), bool), max(1, CELLS_A_PASS // row_size)
         for start in range(0, len(pairs), step):
             u, v = pairs[start : start + step].T
             common, a, b = self._common(self.rows[u], self.rows[v]), self.sizes[u], self.sizes[v]
-            whole = a + b - common if self.bits else np.sqrt(a * b)
+            whole = a + b - common if self.measure == "jaccard" else np.sqrt(a * b)
             similarity = np.divide(common, whole, out=1.0 * (a == b), where=whole > 0)
             kept[start : start + step] = similarity >= self.threshold
         return kept

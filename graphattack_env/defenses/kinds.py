@@ -4,10 +4,14 @@ from abc import ABC, abstractmethod
 from dataclasses import fields
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from graphattack_env.core.dataset import Dataset
+from graphattack_env.core.features import Features
+from graphattack_env.data.tensors import rows_of
+from graphattack_env.victims.inputs import FeatureForm
 from graphattack_env.victims.links import GraphModel, Links
 from graphattack_env.victims.training import Lesson, Loss, train
 from graphattack_env.victims.victim import Sieve
@@ -22,11 +26,16 @@ class Defense:
     needs_nodes = False  # it serves node labels only
     needs_built_in = False  # it cannot serve the user's own model
     needs_poisoning = False  # it ignores a graph that is given after training
-    cacheable = True  # its settings say all that it does
+    cacheable = True  # its settings and our code say all that it does
 
     def candidates(self, dataset: Dataset) -> list[Any]:
         """Definite versions of this defense. Validation accuracy chooses among them."""
         return [self]
+
+    @property
+    def is_ours(self) -> bool:
+        """The code of any other class may change from one run to the next."""
+        return type(self).__module__.startswith(f"{__package__}.")
 
     def __str__(self) -> str:
         shown = [field.name for field in fields(self) if field.repr]  # type: ignore[arg-type]
@@ -60,7 +69,7 @@ class Purifier(Defense, ABC):
         for graph, size in enumerate(sizes.tolist()):
             weight = None if links.weight is None else links.weight[owner == graph]
             own = Links(links.edge_index[:, owner == graph] - start, weight)
-            clean = self.purify(x[start : start + size], own, False)
+            clean = self.purify(rows_of(x, np.arange(start, start + size)), own, False)
             edges.append(clean.edge_index + start)
             weights.append(clean.weight)
             start += size
@@ -97,6 +106,9 @@ class Purified(GraphModel):
         self.depth = base.depth if all(purifier.local for purifier in purifiers) else None
         self.taped = base.taped and all(purifier.taped for purifier in purifiers)
         self.sparse_input = False
+
+    def feature_form(self, x: Features) -> FeatureForm:
+        return self.base.feature_form(x)
 
     def purify(self, x: Tensor, links: Links, batch: Tensor | None) -> Links:
         for place, purifier in enumerate(self.purifiers, 1):

@@ -23,6 +23,7 @@ from graphattack_env.core.progress import track
 from graphattack_env.core.settings import require_counts, require_numbers
 from graphattack_env.core.threat import Mismatch, Threat
 from graphattack_env.data.load import load_dataset
+from graphattack_env.data.tensors import feature_tensor
 from graphattack_env.defenses.kinds import Design
 from graphattack_env.victims.layers import attend
 from graphattack_env.victims.links import GraphModel, Links, compact
@@ -129,9 +130,7 @@ def _poisoned(data: Dataset, like: Tensor, rng: np.random.Generator) -> Task:
     firsts = order[np.unique(data.y[order], return_index=True)[1]]
     support = np.isin(np.arange(len(data.y)), [*firsts, *order[: len(order) // 5]])
     threat = Threat(graph, POISON, edits="add", hops=None, whole=True)
-    attack = Metattack(
-        weighted=False, degree_test=False, at_once=max(1, int(threat.budgets[GROUP]) // 10)
-    )
+    attack = Metattack(degree_test=False, at_once=max(1, int(threat.budgets[GROUP]) // 10))
     attack.require(threat)
     known = replace(data, y=np.where(support, data.y, -1))
     flips = attack.poison(threat, known, Surrogate(known, rng), np.flatnonzero(~support))
@@ -140,4 +139,6 @@ def _poisoned(data: Dataset, like: Tensor, rng: np.random.Generator) -> Task:
         torch.as_tensor(array, device=like.device)
         for array in (edges, ~graph.has_edges(edges.T), data.y, rng.random(len(data.y)) < 0.5)
     )
-    return Task(compact(torch.tensor(data.x).to(like)), Links(edge_index), hostile, labels, chosen)
+    return Task(
+        compact(feature_tensor(data.x).to(like)), Links(edge_index), hostile, labels, chosen
+    )

@@ -7,8 +7,10 @@ import numpy as np
 from graphattack_env.core.graph import as_flips, unpad
 from graphattack_env.core.progress import track
 from graphattack_env.defenses.recipe import Recipe
-from graphattack_env.victims.probe import sample_input
+from graphattack_env.victims.batches import clean_input
 from graphattack_env.victims.victim import Victim
+
+PASSES_A_TRAINING = 1000  # roughly
 
 
 class Poisoning:
@@ -18,7 +20,7 @@ class Poisoning:
 
     def __init__(self, recipe: Recipe, victim: Victim, seed: int, runs: int) -> None:
         self.recipe, self.dataset, self.clean = recipe, victim.dataset, victim.clean
-        self.seed = seed
+        self.seed, self.pass_seconds = seed, PASSES_A_TRAINING * victim.pass_seconds
         self.fresh = np.random.SeedSequence(seed).generate_state(runs).tolist()
 
     def scores(self, targets: np.ndarray, batch: np.ndarray) -> np.ndarray:
@@ -46,4 +48,4 @@ class Poisoning:
     def _retrained(self, flips: np.ndarray, seed: int) -> np.ndarray:
         data = self.dataset.edited(flips)
         _, model = self.recipe.model(data, seed, keep=not len(flips))
-        return model.numpy(sample_input(data))
+        return model.numpy(clean_input(data, 0))

@@ -102,7 +102,7 @@ class ProGNN(Design):
         given = step.links.sum(torch.eye(len(s)).to(s)).clamp(0, 1)
         s.copy_(given)
         x = model.scaled(lesson.x)
-        gram, speed, spare = x @ x.T, torch.zeros_like(s), torch.empty_like(s)
+        gram, speed, spare = (x @ x.T).to_dense(), torch.zeros_like(s), torch.empty_like(s)
         gram /= gram.std() + 1e-30  # so that `smoothing` does not depend on the features' units
         optimizer = torch.optim.Adam(
             model.parameters(), self.gcn_rate, weight_decay=5e-4, fused=True

@@ -1,7 +1,7 @@
 """Training data and a seed in, a victim out: a model and the defenses around it."""
 
-import copy
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,18 +14,21 @@ from graphattack_env.core.naming import base_name
 from graphattack_env.core.references import is_reference, name_of
 from graphattack_env.core.storage import cache_folder
 from graphattack_env.core.threat import Mismatch
+from graphattack_env.defenses.fresh import fresh_copy, trainable_copy
 from graphattack_env.defenses.function import OwnPurifier, OwnTraining
 from graphattack_env.defenses.kinds import Defense, Design, Purified, Purifier, Training
 from graphattack_env.defenses.registry import as_defenses
 from graphattack_env.victims.architectures import Architecture
-from graphattack_env.victims.binding import bind, import_model
+from graphattack_env.victims.binding import bind, import_model, is_factory, require_no_extras
 from graphattack_env.victims.builtin import feasible, placed, seeded, train_once
+from graphattack_env.victims.discovery import find_model
 from graphattack_env.victims.fastgcn import train_by_sampling
-from graphattack_env.victims.guard import inference
+from graphattack_env.victims.guard import inference, uncompiled
 from graphattack_env.victims.links import GraphModel
-from graphattack_env.victims.model import Model, Own
+from graphattack_env.victims.model import Model
 from graphattack_env.victims.network import Network
-from graphattack_env.victims.probe import probe, sample_input, small_input
+from graphattack_env.victims.own import Own
+from graphattack_env.victims.probe import probe
 from graphattack_env.victims.temporal.binding import link_family, link_victim
 from graphattack_env.victims.training import Lesson, train
 from graphattack_env.victims.victim import Sieve, Victim, sifted
@@ -40,13 +43,24 @@ class Recipe:
     device: torch.device
     poisoned: bool = False  # whether it will be trained again on edited graphs
     folder: Path | None = None  # for trained weights, if not the user's cache
+    output: str | None = None  # what the user's callable returns, if they have said so
+    factory: Callable[[], Any] | None = None  # what made the user's model, if they gave that
 
     @classmethod
-    def of(cls, victim: Any, defense: Any, device: torch.device, poisoned: bool) -> "Recipe":
-        victim = import_model(victim) if is_reference(victim) else victim
+    def of(
+        cls, victim: Any, defense: Any, device: torch.device, poisoned: bool, output: str | None
+    ) -> "Recipe":
+        factory = None
+        if is_reference(victim):
+            victim, factory = import_model(victim)
+        elif callable(victim) and is_factory(victim):
+            victim, factory = victim(), victim
         if not (isinstance(victim, str) or callable(victim)):
             raise TypeError(f"victim must be a name or a callable, not {type(victim).__name__}")
-        return cls(victim, as_defenses(defense), device, poisoned)
+        if isinstance(victim, str) and output is not None:
+            raise ValueError("output says what your own model returns; a built-in one needs none")
+        defenses = as_defenses(defense)
+        return cls(uncompiled(victim), defenses, device, poisoned, output=output, factory=factory)
 
     @property
     def built_in(self) -> bool:
@@ -99,29 +113,34 @@ class Recipe:
     def fit(self, dataset: Dataset, seed: int) -> Victim:
         self.check(dataset)
         if dataset.graph.task == "link":
-            return link_victim(self.victim, dataset, seed, self.device, self._folder)
-        own = None if self.built_in else bind(self.victim, dataset)
+            return link_victim(self.victim, dataset, seed, self.device, self._folder, self.output)
+        own = None if self.built_in else bind(self.victim, dataset, self.output)
         if own is not None and not self.defenses:
             return own
-        chosen, model = self.model(dataset, seed, own)
+        if own is not None:
+            require_no_extras(own.model)
+        chosen, model = self.model(dataset, seed, None if own is None else own.model)
         module: Any = model.function
         base, purifiers = getattr(module, "base", module), chosen.some(Purifier)
         batches = dataset.graph.task == "graph" and (own is None or own.batches)
         if self.some(OwnPurifier):
-            probe(model, replace(dataset, given_edges=None))
+            probe(model, dataset)
         smooth = module if own is None and not chosen.needs_poisoning else None
         if own is not None and own.network is not None and base.model is own.model:
             base, smooth = own.network, Purified(own.network, purifiers, factored=False)
         network = base if isinstance(base, Network) and all(p.local for p in purifiers) else None
         name = self._name(dataset)
         victim = Victim(name, dataset, model, batches, smooth, network, chosen._sieve(dataset))
-        victim.defense = str(chosen)
+        victim.defense, victim.notes = str(chosen), () if own is None else own.notes
         return victim
 
     def model(
-        self, dataset: Dataset, seed: int, own: Victim | None = None, keep: bool = True
+        self, dataset: Dataset, seed: int, own: Model | None = None, keep: bool = True
     ) -> tuple["Recipe", Model]:
         """The definite settings that validate best, and the model that they give."""
+        dataset = dataset.with_split()
+        if own is None and not self.built_in:
+            own = find_model(self.victim, dataset, self.output)
         options = itertools.product(*(defense.candidates(dataset) for defense in self.defenses))
         recipes = [replace(self, defenses=defenses) for defenses in options]
         models = ((recipe, recipe._model(dataset, seed, own, keep)) for recipe in recipes)
@@ -152,14 +171,14 @@ class Recipe:
         sieves = [purifier.sieve(dataset.x) for purifier in local]
         return _AllOf(sieves) if sieves else None
 
-    def _model(self, dataset: Dataset, seed: int, own: Victim | None, keep: bool) -> Model:
+    def _model(self, dataset: Dataset, seed: int, own: Model | None, keep: bool) -> Model:
         purifiers, methods = self.some(Purifier), self.some(Training)
         trains = self.built_in or bool(methods) or bool(self.some(OwnTraining))
         with seeded(seed, self.device):
-            base = self._untrained(dataset) if trains else Own(own.model)  # type: ignore[union-attr]
+            base = self._built(dataset) if own is None else Own(self._twin(own) if trains else own)
             factored = dataset.graph.task == "node" and not methods
             module = Purified(base, purifiers, factored) if purifiers else base
-            if keep and self.built_in and all(defense.cacheable for defense in self.defenses):
+            if keep and self.built_in and all(d.cacheable and d.is_ours for d in self.defenses):
                 architecture = feasible(Architecture.parse(self.victim), dataset)
                 key = (architecture, str(self), self._hides, dataset.digest, seed, self.device.type)
                 train_once(base, lambda: self._train(module, dataset), self._folder, *key)
@@ -167,8 +186,7 @@ class Recipe:
                 self._train(module, dataset)
         if trains:
             module.eval().requires_grad_(False)
-        piece = small_input if module.depth is not None else sample_input
-        return Model(module, dataset, piece(dataset))
+        return Model.of_ours(module, dataset)
 
     @property
     def _hides(self) -> bool:
@@ -177,25 +195,26 @@ class Recipe:
         trained = any(isinstance(defense, Training | OwnTraining) for defense in self.defenses)
         return not self.poisoned and (designs or trained)
 
-    def _untrained(self, dataset: Dataset) -> GraphModel:
+    def _built(self, dataset: Dataset) -> GraphModel:
         for design in self.some(Design):
             return placed(design.build(dataset), dataset, self.device)
-        if self.built_in:
-            sizes = (dataset.graph.task, dataset.x.shape[1], len(dataset.classes))
-            return placed(Architecture.parse(self.victim).network(*sizes), dataset, self.device)
-        if not isinstance(self.victim, torch.nn.Module) or not dataset.classes:
+        sizes = (dataset.graph.task, dataset.x.shape[1], len(dataset.classes))
+        return placed(Architecture.parse(self.victim).network(*sizes), dataset, self.device)
+
+    def _twin(self, own: Model) -> Model:
+        """A copy of the user's model to train."""
+        if not isinstance(self.victim, torch.nn.Module) or not own.dataset.classes:
             raise Mismatch("training a copy of your model needs a torch module, and labels")
-        twin = copy.deepcopy(self.victim).requires_grad_()
-        for part in twin.modules() if self.poisoned else ():
-            getattr(part, "reset_parameters", lambda: None)()
-        return Own(Model(twin, dataset, sample_input(dataset)))
+        if self.poisoned:
+            return own.with_function(fresh_copy(self.victim, self.factory))
+        return own.with_function(trainable_copy(self.victim))
 
     def _train(self, module: Any, dataset: Dataset) -> None:
         base: Any = module.base if isinstance(module, Purified) else module
         if self._hides and dataset.graph.task == "node":
             dataset = dataset.among(np.setdiff1d(np.arange(dataset.graph.num_nodes), dataset.test))
-        like = next(base.parameters())
-        lesson = Lesson(dataset, torch.as_tensor(dataset.x).to(like))
+        features = base.feature_form(dataset.x)
+        lesson = Lesson(dataset, features.tensor(dataset.x))
         if module is not base:
             lesson = replace(lesson, purify=module.purify)
         if self.built_in:
@@ -208,7 +227,8 @@ class Recipe:
             lesson = replace(lesson, loss=method.loss(lesson))
         with inference(base.modules()):  # for its switch of graph caches; training sets the mode
             for own in self.some(OwnTraining):
-                return own.train(module if self.built_in else base.model.function, dataset, like)
+                trained = module if self.built_in else base.model.function
+                return own.train(trained, dataset, features)
             for design in self.some(Design):
                 return design.train(base, lesson)
             return train(base, lesson)

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 from scipy.special import softmax
 
+from graphattack_env.core.features import Features, is_sparse
 from graphattack_env.core.graph import Graph
 from graphattack_env.core.oracle import Oracle
 
@@ -46,14 +47,14 @@ BOUND = 10.0  # every value lies in [-BOUND, BOUND]
 FIT_ROWS, FIT_CELLS = 20_000, 20_000_000
 
 
-def node_table(x: np.ndarray, oracle: Oracle, classes: int) -> np.ndarray:
+def node_table(x: Features, oracle: Oracle, classes: int) -> np.ndarray:
     """The fixed columns for graph labels; the label, confidence and evidence for node labels."""
     graph, labels = oracle.threat.graph, oracle.clean_labels
     confidence = np.zeros(len(labels))
     if oracle.feedback == "scores":
         top = np.sort(softmax(oracle.clean_scores(), axis=1), axis=1)
         confidence = top[:, -1] - top[:, -2]
-    x = x.astype(np.float32, copy=False)
+    x = (_hashed(x) if is_sparse(x) else x).astype(np.float32, copy=False)
     if graph.task == "link":
         return _link_table(graph, x, np.column_stack([labels, confidence]))
     x = x / np.maximum(1, np.maximum(x.max(axis=0), -x.min(axis=0)) / 10)  # tame raw counts
@@ -70,6 +71,15 @@ def node_table(x: np.ndarray, oracle: Oracle, classes: int) -> np.ndarray:
     sketch = (sketch - sketch.mean(axis=0, dtype=float)) / (sketch.std(axis=0, dtype=float) + 1e-3)
     table = np.column_stack([np.repeat(of_graphs, sizes, axis=0), share, sketch])
     return table.clip(-BOUND, BOUND).astype(np.float32)
+
+
+def _hashed(x: Features) -> np.ndarray:
+    """Sparse features summed, with random signs, into as many dense columns as are affordable."""
+    rng, (nodes, columns) = np.random.default_rng(0), x.shape
+    width = int(np.clip(FIT_CELLS // nodes, WIDTH, 1024))
+    signs = rng.choice(np.array([-1, 1], np.float32), columns)
+    places = (np.arange(columns), rng.integers(width, size=columns))
+    return (x @ sp.csr_array((signs, places), (columns, width))).toarray()
 
 
 def _link_table(graph: Graph, x: np.ndarray, cases: np.ndarray) -> np.ndarray:

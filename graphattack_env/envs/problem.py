@@ -12,6 +12,7 @@ from graphattack_env.core.naming import unknown
 from graphattack_env.core.oracle import GROUP, Oracle
 from graphattack_env.core.progress import console
 from graphattack_env.core.rules import ANYWHERE
+from graphattack_env.core.settings import require_among
 from graphattack_env.core.threat import Budget, Mismatch, Threat, is_count
 from graphattack_env.data.history import load_history
 from graphattack_env.data.load import load_dataset
@@ -20,6 +21,7 @@ from graphattack_env.defenses.recipe import Recipe
 from graphattack_env.envs.columns import node_table
 from graphattack_env.envs.registration import KINDS, Kind
 from graphattack_env.envs.window import Frame
+from graphattack_env.victims.outputs import OUTPUTS
 from graphattack_env.victims.victim import Victim
 
 DEFAULT = "default"
@@ -34,6 +36,7 @@ class Keywords:
 
     dataset: Any = None
     victim: Any = None
+    output: str | None = None
     budget: Budget = DEFAULT
     edits: str = "both"
     hops: Any = DEFAULT
@@ -57,6 +60,8 @@ class Keywords:
     def __post_init__(self) -> None:
         if self.feedback not in ("label", "scores"):
             raise ValueError(f"feedback must be 'label' or 'scores', not {self.feedback!r}")
+        if self.output is not None:
+            require_among(OUTPUTS, output=self.output)
         if not isinstance(self.feature_flips, bool):
             raise ValueError(f"feature_flips must be True or False, not {self.feature_flips!r}")
         if not (isinstance(self.poisoned, bool) or is_count(self.poisoned)):
@@ -96,7 +101,10 @@ class Problem:
         """Load and check all that needs no training."""
         device, seed = find_device(keywords.device), int(keywords.victim_seed)
         source = kind.dataset if keywords.dataset is None else keywords.dataset
-        dataset = (load_history if kind.task == "link" else load_dataset)(source, seed=seed)
+        if kind.task == "link":
+            dataset = load_history(source, seed=seed)
+        else:
+            dataset = load_dataset(source, seed=seed, draw_split=False)
         if (task := dataset.graph.task) != kind.task:
             others = [other for other in KINDS.values() if other.task == task]
             other = min(others, key=lambda other: other.rewire != kind.rewire).name
@@ -120,8 +128,10 @@ class Problem:
         )
         victim = kind.victim if keywords.victim is None else keywords.victim
         runs = POISONED_RUNS if keywords.poisoned is True else int(keywords.poisoned)
-        recipe = Recipe.of(victim, keywords.defense, device, runs > 0)
+        recipe = Recipe.of(victim, keywords.defense, device, runs > 0, keywords.output)
         recipe.check(dataset)
+        if recipe.built_in or recipe.poisoned:
+            dataset = dataset.with_split()
         return cls(kind, dataset, recipe, threat, keywords.feedback, seed, keywords.window, runs)
 
     @classmethod
@@ -135,10 +145,18 @@ class Problem:
     def ready(self) -> "Problem":
         """With its victim trained, and with labels."""
         dataset, clean = self.dataset, self.victim.clean
-        if dataset.classes:
+        y, classes = dataset.y, tuple(range(clean.shape[1]))
+        if not dataset.classes:
+            y, note = (
+                clean.argmax(axis=1),
+                "no labels: the model's clean predictions stand in for them",
+            )
+        elif len(classes) < len(dataset.classes):
+            y = np.where(y < len(classes), y, -1)
+            note = f"labels above {classes[-1]} are in no split, and are taken for unknown"
+        else:
             return self
-        notes = (*dataset.notes, "no labels: the model's clean predictions stand in for them")
-        y, classes = clean.argmax(axis=1), tuple(range(clean.shape[1]))
+        notes = (*dataset.notes, note)
         labelled = replace(self, dataset=replace(dataset, y=y, classes=classes, notes=notes))
         vars(labelled)["victim"] = self.victim
         return labelled

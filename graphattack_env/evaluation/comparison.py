@@ -13,10 +13,10 @@ from graphattack_env.envs.single import problem_of
 from graphattack_env.evaluation.attackers import enter
 from graphattack_env.evaluation.grid import Grid
 from graphattack_env.evaluation.judge import prepare
-from graphattack_env.evaluation.report import Report
+from graphattack_env.evaluation.report import WORST_CASE, Report
 from graphattack_env.evaluation.results import Entry, Results
 from graphattack_env.evaluation.targets import Targets, select
-from graphattack_env.evaluation.verdicts import warnings, worst_case
+from graphattack_env.evaluation.verdicts import beaten_by, warnings, worst_case
 from graphattack_env.evaluation.words import heading
 
 FIELDS = (
@@ -50,11 +50,17 @@ class Comparison:
         return worst_case(self.reports)
 
     def to_frame(self) -> pd.DataFrame:
+        worst = self.worst_case
         return pd.DataFrame(
             {name: getattr(report, name) for name in FIELDS}
             | {"right_before": report.tally.before, "predictions": report.tally.total}
+            | {"worst_case_accuracy": worst.attacked_accuracy, "worst_case_exact": worst.exact}
+            | {
+                "beaten_by": self._beaten_by(report),
+                "threat": heading(report)[1].removeprefix("Threat: "),
+            }
             for report in self.reports
-        ).assign(worst_case_accuracy=self.worst_case.attacked_accuracy)
+        )
 
     def save(self, folder: str | Path) -> None:
         """Write `table.csv`, `report.html`, and each attack's report and edits."""
@@ -88,11 +94,16 @@ class Comparison:
         lines = [f"Note: {note}." for note in [*notes, *warnings(self.reports)]]
         return "\n".join([*heading(self[0]), "", self._grid().terminal(), *lines])
 
+    def _beaten_by(self, report: Report) -> str:
+        rival = beaten_by(report, self.reports)
+        return "" if rival is None else rival.attack
+
     def _grid(self) -> Grid:
         words, numbers = [], []
         for report in self.reports:
             words.append({"attack": report.attack, "knowledge": report.knowledge})
             words[-1]["against defense"] = report.against_defense or ""
+            words[-1]["beaten by"] = self._beaten_by(report)
             costs = {
                 "edits": f"{report.edits:,.1f}",
                 "queries": f"{report.queries:,.1f}",
@@ -103,14 +114,14 @@ class Comparison:
             }
             numbers.append(_outcome(report) | costs)
         if len(self) > 1:
-            words.append({"attack": "worst case"})
-            numbers.append(_outcome(self.worst_case))
+            words.append({"attack": WORST_CASE})
+            numbers.append(_outcome(self.worst_case, inexact="at most "))
         return Grid.of(words, numbers)
 
 
-def _outcome(report: Report) -> dict[str, str]:
+def _outcome(report: Report, inexact: str = "") -> dict[str, str]:
     return {
-        "accuracy": f"{'exact ' if report.exact else ''}{report.attacked_accuracy:.1%}",
+        "accuracy": f"{'exact ' if report.exact else inexact}{report.attacked_accuracy:.1%}",
         "fooled": f"{report.successes}/{report.tally.before}",
         "success": f"{report.success_rate:.1%}",
     }

@@ -54,15 +54,19 @@ class Grid:
         Console(file=text, width=1000, **plain).print(table)  # type: ignore[arg-type]
         return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
 
-    def markdown(self) -> str:
+    def markdown(self, caption: str) -> str:
+        def escaped(text: str) -> str:
+            return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", text)
+
         def line(cells: list[str]) -> str:
-            escaped = (re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", cell) for cell in cells)
-            return f"| {' | '.join(escaped)} |\n"
+            return f"| {' | '.join(map(escaped, cells))} |\n"
 
         rule = "|---" * self.labels + "|--:" * (len(self.headings) - self.labels) + "|\n"
-        return "".join([line(self.headings), rule, *map(line, self.rows)])
+        return "".join(
+            [line(self.headings), rule, *map(line, self.rows), f"\n{escaped(caption)}\n"]
+        )
 
-    def latex(self) -> str:
+    def latex(self, caption: str) -> str:
         """It needs the package booktabs."""
 
         def line(cells: list[str]) -> str:
@@ -70,4 +74,6 @@ class Grid:
 
         columns = "l" * self.labels + "r" * (len(self.headings) - self.labels)
         top = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", line(self.headings), r"\midrule"]
-        return "\n".join([*top, *map(line, self.rows), r"\bottomrule", r"\end{tabular}", ""])
+        words = caption.translate(str.maketrans(LATEX))
+        below = [rf"\multicolumn{{{len(columns)}}}{{l}}{{{words}}} \\", r"\end{tabular}", ""]
+        return "\n".join([*top, *map(line, self.rows), r"\bottomrule", *below])

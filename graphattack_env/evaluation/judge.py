@@ -1,8 +1,9 @@
 """Running an attack and judging its edits with the plain model."""
 
 import functools
+import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -18,11 +19,13 @@ from graphattack_env.defenses.poisoning import Poisoning
 from graphattack_env.envs.problem import Problem
 from graphattack_env.envs.single import problem_of
 from graphattack_env.evaluation.attackers import AgentAttack, Entrant, Replay, enter
+from graphattack_env.evaluation.cost import require_affordable
 from graphattack_env.evaluation.footprint import footprint
-from graphattack_env.evaluation.jobs import job_for
+from graphattack_env.evaluation.jobs import as_seen, job_for
 from graphattack_env.evaluation.report import Case, Report, Tally
 from graphattack_env.evaluation.stored import load_report
 from graphattack_env.evaluation.targets import Targets, select
+from graphattack_env.evaluation.words import NO_SPLIT
 
 PACKAGES = ("graphattack-env", "torch", "torch-geometric", "gymnasium", "numba", "numpy")
 
@@ -76,15 +79,20 @@ def prepare(
     entrant, whole = enter(given, problem), problem.threat.whole
     problem.victim.check_unchanged()
     right = problem.victim.clean[targets].argmax(axis=1) == problem.dataset.y[targets]
-    job = job_for(problem, entrant, targets if whole else targets[right], seed, max_queries)
-    attack = entrant.attack
-    pending, agent = attack(job), attack.agent if isinstance(attack, AgentAttack) else None
+    job, attack = job_for(problem, entrant, targets, seed, max_queries), entrant.attack
+    if not whole:
+        job = replace(job, targets=targets[right])
+    require_affordable(attack, job, problem.scorer)
+    pending, agent = (
+        _started(attack, job),
+        attack.agent if isinstance(attack, AgentAttack) else None,
+    )
 
     def run() -> Report:
         started = time.perf_counter()
-        results = [as_flips(flips) for flips in track(pending, entrant.name, len(job.targets))]
+        results = track(pending, entrant.name, len(job.targets))
+        found = {target: as_flips(flips) for target, flips in results}
         seconds = time.perf_counter() - started
-        found = dict(zip(job.targets.tolist(), results, strict=True))
         hidden = attack.hidden if isinstance(attack, AgentAttack) else set()
         cases = [
             _judge(problem, job, target, found.get(target), target in hidden)
@@ -103,7 +111,7 @@ def prepare(
             cases=cases,
             nodes=list(map(problem.dataset.graph.case_id, targets)) if whole else None,
             setting=problem.description(),
-            split=split,
+            split=NO_SPLIT if problem.dataset.unsplit else split,
             seed=int(seed),
             max_queries=max_queries and int(max_queries),
             training_queries=agent.training_queries if agent else 0,
@@ -119,11 +127,19 @@ def prepare(
     return run
 
 
+def _started(attack: Attack, job: Job) -> Iterator[tuple[int, np.ndarray]]:
+    """Each target with its flips. The attack is called at once, so that it may refuse."""
+    parts = (zip(part.targets.tolist(), attack(part), strict=True) for part in as_seen(job))
+    return itertools.chain(next(parts, ()), itertools.chain.from_iterable(parts))
+
+
 def _judge(problem: Problem, job: Job, target: int, flips: np.ndarray | None, hid: bool) -> Case:
     dataset, threat, scorer = problem.dataset, problem.threat, problem.scorer
     stuck = flips is not None and not len(flips) and threat.count_moves(target, flips) == 0
     flips = as_flips() if flips is None else flips
     threat.check(np.array([target]), flips[None])
+    if len(flips) and problem.victim.cleanup is not None:
+        problem.victim.cleanup.confirm(target, flips)
     nodes = np.array([target]) if job.oracle.group is None else job.oracle.group
     truth, before = dataset.y[nodes], scorer.clean[nodes].argmax(axis=1)[None]
     clean, after = before[0, 0], before
@@ -152,16 +168,21 @@ def _against_defense(attack: Attack, job: Job) -> str:
     return "adaptive" if sees and not job.transfer else "transfer"
 
 
-def _blind_accuracy(problem: Problem, targets: np.ndarray) -> float:
+def _blind_accuracy(problem: Problem, targets: np.ndarray) -> float | None:
     """Of an MLP on the features, which is a GCN on no edges."""
-    dataset = replace(problem.dataset, graph=problem.dataset.graph.with_pairs(as_flips()))
-    recipe = replace(problem.recipe, victim="gcn", defenses=(), poisoned=False)
+    dataset = problem.dataset.with_pairs(as_flips())
+    if dataset.unsplit and not len(targets := np.intersect1d(targets, dataset.test)):
+        return None  # it would be scored on its own training cases
+    recipe = replace(problem.recipe, victim="gcn", defenses=(), poisoned=False, output=None)
     return recipe.model(dataset, problem.victim_seed)[1].accuracy(dataset, targets)
 
 
 def _notes(problem: Problem, entrant: Entrant, job: Job, cases: list[Case]) -> list[str]:
     name, attacked = entrant.name, len(job.targets)
     notes = [f"data: {note}" for note in problem.dataset.notes]
+    notes += [*problem.victim.notes, *_about_the_split(problem)]
+    if sum(case.tally.after - case.tally.before for case in cases) > 0:
+        notes.append(f"{name} raised the accuracy, so it has failed and shows no robustness")
     if len(np.unique(job.oracle.clean_labels)) == 1:
         notes.append("the victim predicts one class for every case, so its robustness means little")
     if stuck := sum(case.no_legal_move for case in cases):
@@ -175,6 +196,17 @@ def _notes(problem: Problem, entrant: Entrant, job: Job, cases: list[Case]) -> l
     if isinstance(entrant.attack, AgentAttack | Replay):
         notes += entrant.attack.notes(job.targets if job.oracle.group is None else job.oracle.group)
     return notes
+
+
+def _about_the_split(problem: Problem) -> list[str]:
+    if problem.dataset.unsplit:
+        return [
+            "the data has no split, so all cases are judged, and it is not known which of them the "
+            "model was trained on. Name a split with ga.load_dataset(..., split=...)"
+        ]
+    if problem.dataset.drawn and not (problem.recipe.built_in or problem.runs):
+        return ["ga.load_dataset drew the split, which holds only for a model trained on it"]
+    return []
 
 
 @functools.cache

@@ -10,7 +10,8 @@ from graphattack_env.core.threat import Mismatch
 from graphattack_env.envs.episodes import Observation
 from graphattack_env.envs.single import AttackEnv, problem_of
 from graphattack_env.evaluation.attackers import enter
-from graphattack_env.evaluation.jobs import job_for
+from graphattack_env.evaluation.cost import require_affordable
+from graphattack_env.evaluation.jobs import as_seen, job_for
 
 
 class Player:
@@ -48,7 +49,9 @@ class Player:
             whole = self.problem.threat.whole
             targets = self.problem.dataset.scored(self.env.split) if whole else np.array([target])
             job = job_for(self.problem, self.entrant, targets, self.seed, self.max_queries)
-            (flips,) = map(as_flips, self.entrant.attack(job))
+            require_affordable(self.entrant.attack, job, self.problem.scorer)
+            (seen,) = as_seen(job)
+            (flips,) = map(as_flips, self.entrant.attack(seen))
             job.threat.check(job.targets, flips[None])
             self._plans[target] = flips
         return self._plans[target]

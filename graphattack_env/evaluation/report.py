@@ -12,9 +12,12 @@ import pandas as pd
 from graphattack_env.core.graph import Edit
 from graphattack_env.data import export
 from graphattack_env.envs.problem import Problem
+from graphattack_env.evaluation.words import heading
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+WORST_CASE = "worst case"
 
 
 class Tally(NamedTuple):
@@ -116,6 +119,11 @@ class Report:
     def attacked(self) -> list[Case]:
         return [case for case in self.cases if case.correct]
 
+    @property
+    def targets(self) -> int:
+        """How many nodes, graphs or links are judged."""
+        return len(self.cases if self.nodes is None else self.nodes)
+
     @cached_property
     def tally(self) -> Tally:
         return Tally(*map(sum, zip(*(case.tally for case in self.cases), strict=True)))
@@ -187,12 +195,13 @@ class Report:
     def __repr__(self) -> str:
         total, right, left, _ = self.tally
         knowledge = ", ".join(dict.fromkeys(filter(None, [self.knowledge, self.against_defense])))
+        bound = "at most " if self.attack == WORST_CASE and not self.exact else ""
         headline = (
-            f"{self.attack} ({knowledge}): accuracy {right}/{total} before, {left}/{total} "
+            f"{self.attack} ({knowledge}): accuracy {right}/{total} before, {bound}{left}/{total} "
             f"after{' (exact)' if self.exact else ''}; success {self.successes}/{right}; "
             f"{self.queries:.1f} queries a case"
         )
-        return "\n".join([headline, *self.notes])
+        return "\n".join([*heading(self), headline, *self.notes])
 
     @staticmethod
     def _mean(values: list[Any]) -> float:

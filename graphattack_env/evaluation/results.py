@@ -11,14 +11,16 @@ import pandas as pd
 from scipy.stats import t as student
 
 from graphattack_env.evaluation.grid import Grid
-from graphattack_env.evaluation.report import Report
+from graphattack_env.evaluation.report import WORST_CASE, Report
 from graphattack_env.evaluation.verdicts import warnings, worst_case
+from graphattack_env.evaluation.words import threat_in_brief
 
 AXES = ("dataset", "victim", "defense", "budget", "attack")
 WORDS = ("knowledge", "against_defense")
 SPREAD = ("clean_accuracy", "attacked_accuracy", "success_rate", "share", "gap_closed")
 SPREAD += ("worst_case_accuracy", "area_over_mlp")  # type: ignore[assignment]
 MEANS = ("mlp_accuracy", "edits", "queries", "training_queries", "degree_shift", "homophily_shift")
+MEANS += ("targets",)  # type: ignore[assignment]
 DONE, FAILED, MISSING, REFUSED = "done", "failed", "missing", "refused"
 
 
@@ -115,6 +117,12 @@ class Results:
             counts.update(f"{where}: {note}" for note in [*notes, *warnings(reports)])
         return list(counts)
 
+    def threat(self) -> str:
+        """What the rows have in common."""
+        reports = reports_of(self.entries)
+        threats = dict.fromkeys(f"{r.setting['env']}, {threat_in_brief(r)}" for r in reports)
+        return f"Threat: {'; or '.join(threats)}" if threats else ""
+
     def name_of(self, entry: Entry, axes: Iterable[str]) -> str:
         """What sets an entry apart along some axes."""
         parts = [getattr(entry, axis) for axis in axes if axis == "dataset" or axis in self._varied]
@@ -135,9 +143,11 @@ class Results:
                 words.append({name: labels.get(name, "") for name in (*shown, *WORDS)})
                 numbers.append(_numbers(row))
             if len(rows) > 1 and (best := max(rows, key=lambda row: row["seeds"]))["seeds"]:
-                words.append(words[-1] | dict.fromkeys(WORDS, "") | {"attack": "worst case"})
-                numbers.append({"accuracy %": _percent(best, "worst_case_accuracy")})
-                numbers[-1]["seeds"] = str(best["seeds"])
+                words.append(words[-1] | dict.fromkeys(WORDS, "") | {"attack": WORST_CASE})
+                exact = any(row["exact"] and row["seeds"] == best["seeds"] for row in rows)
+                worst = ("exact " if exact else "at most ") + _percent(best, "worst_case_accuracy")
+                numbers.append({"accuracy %": worst, "seeds": str(best["seeds"])})
+                numbers[-1]["targets"] = _numbers(best)["targets"]
             numbers[-1]["area over MLP"] = _percent(rows[0], "area_over_mlp")
         numbers[0].setdefault("area over MLP", "")
         return Grid.of([{k.replace("_", " "): v for k, v in row.items()} for row in words], numbers)
@@ -145,7 +155,7 @@ class Results:
     def __repr__(self) -> str:
         notes = self.notes()
         more = [f"{len(notes) - 12} more notes are in report.html"] if len(notes) > 12 else []
-        lines = [self.title, "Means over seeds, ± half of the 95% interval", ""]
+        lines = [self.title, self.threat(), "Means over seeds, ± half of the 95% interval", ""]
         return "\n".join(
             [*lines, self.grid().terminal(), *(f"Note: {n}." for n in notes[:12] + more)]
         )
@@ -195,6 +205,7 @@ def _numbers(row: dict[str, Any]) -> dict[str, str]:
     partial = row["seeds"] and row["status"] != DONE
     return {
         "seeds": f"{row['seeds']} ({row['status']})" if partial else str(row["seeds"]),
+        "targets": plain("targets", ",.0f"),
         "clean %": _percent(row, "clean_accuracy"),
         "accuracy %": accuracy if row["seeds"] else row["status"],
         "success %": _percent(row, "success_rate"),

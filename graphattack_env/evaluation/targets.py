@@ -5,8 +5,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
+import pandas as pd
 
+from graphattack_env.core.margins import margins
+from graphattack_env.data.arrays import as_array
+from graphattack_env.data.splits import is_mask
 from graphattack_env.envs.problem import Problem
 
 Targets = str | Iterable[Any]
@@ -54,7 +57,14 @@ def from_text(problem: Problem, words: Sequence[str]) -> Targets:
 
 def _listed(problem: Problem, ids: Iterable[Any]) -> np.ndarray:
     dataset = problem.dataset
-    cases = dataset.graph.case_numbers(ids)
+    ids = ids if hasattr(ids, "shape") else list(ids)
+    marks = as_array(ids) if hasattr(ids, "shape") else pd.Series(ids).to_numpy()
+    if not is_mask(marks, dataset.graph.num_cases):
+        cases = dataset.graph.case_numbers(ids)
+    elif marks.shape == dataset.y.shape:
+        cases = np.flatnonzero(marks.astype(bool) & (dataset.y >= 0))
+    else:
+        raise ValueError(f"a mask of targets needs shape {dataset.y.shape}, not {marks.shape}")
     if not len(cases) or len(np.unique(cases)) < len(cases):
         raise ValueError("list at least one target, and each only once")
     if (unlabelled := cases[dataset.y[cases] < 0]).size:
@@ -71,7 +81,7 @@ def _nettack(problem: Problem, cases: np.ndarray, seed: int) -> np.ndarray:
         raise ValueError(
             "targets='nettack' ranks cases by margin, but the model gives labels alone"
         )
-    chances = np.sort(softmax(problem.victim.clean[cases].astype(float), axis=1), axis=1)
-    ranked = cases[np.argsort(chances[:, -1] - chances[:, -2], kind="stable")]
+    leads = margins(problem.victim.clean[cases], problem.dataset.y[cases])
+    ranked = cases[np.argsort(leads, kind="stable")]
     middle = np.random.default_rng(seed).choice(ranked[10:-10], 20, replace=False)
     return np.concatenate([ranked[-10:], ranked[:10], middle])

@@ -4,38 +4,71 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from graphattack_env.attacks.job import Knowledge
-from graphattack_env.evaluation.report import Report
+from graphattack_env.evaluation.report import WORST_CASE, Case, Report, Tally
+
+BY_GRADIENTS = (Knowledge.WHITE_BOX, Knowledge.TRANSFER)
+BY_TRIAL = (Knowledge.BLACK_BOX, Knowledge.NONE)
 
 
 def worst_case(reports: Sequence[Report]) -> Report:
-    """For each case, the edits of the attack that did most harm."""
+    """For each case, the edits of the attack that did most harm, or none if all of them helped."""
     rivals = zip(*(report.cases for report in reports), strict=True)
     cases = [min(same, key=lambda case: case.tally.after) for same in rivals]
-    exact = any(report.exact for report in reports)
     blank = dict.fromkeys(("against_defense", "degree_shift", "homophily_shift"))
     return replace(
         reports[0],
-        attack="worst case",
-        knowledge="all",
-        exact=exact,
-        cases=cases,
+        attack=WORST_CASE,
+        knowledge=str(Knowledge.ALL),
+        exact=any(report.exact for report in reports),
+        cases=[_unedited(case) if case.tally.after > case.tally.before else case for case in cases],
         seconds=sum(report.seconds for report in reports),
         training_queries=sum(report.training_queries for report in reports),
         learning_curve=[],
-        notes=[],
+        notes=_not_adaptive(reports),
         **blank,  # type: ignore[arg-type]
     )
 
 
-def warnings(reports: Sequence[Report]) -> list[str]:
-    """Signs that the gradients mislead, so that the white-box rows flatter the victim."""
-    white = [report for report in reports if report.knowledge == Knowledge.WHITE_BOX]
-    if not white:
-        return []
-    black = (report for report in reports if report.knowledge == Knowledge.BLACK_BOX)
-    return [
-        f"{report.attack}, a black-box attack, beats every white-box one, so their figures "
-        "overstate the victim's robustness"
-        for report in black
-        if not report.exact and report.successes > max(rival.successes for rival in white)
+def beaten_by(report: Report, rivals: Sequence[Report]) -> Report | None:
+    """For an attack that follows gradients, the strongest one that does better without them."""
+    if report.knowledge not in BY_GRADIENTS:
+        return None
+    better = [
+        rival
+        for rival in rivals
+        if rival.knowledge in BY_TRIAL
+        and rival.successes > 0
+        and (rival.successes > report.successes or rival.tally.after < report.tally.after)
     ]
+    return min(better, key=lambda rival: rival.tally.after, default=None)
+
+
+def warnings(reports: Sequence[Report]) -> list[str]:
+    """Signs that some figures flatter the victim."""
+    beaten = [
+        f"{rival.attack} beats {report.attack} without gradients, so the figure of "
+        f"{report.attack} overstates the victim's robustness"
+        for report in reports
+        if (rival := beaten_by(report, reports)) is not None
+    ]
+    return beaten + _not_adaptive(reports)
+
+
+def _unedited(case: Case) -> Case:
+    total, right = case.tally.total, case.tally.before
+    tally = Tally(total, right, right, 0)
+    return replace(case, attacked_label=case.clean_label, edits=[], tally=tally)
+
+
+def _not_adaptive(reports: Sequence[Report]) -> list[str]:
+    if not reports or any(map(_is_adaptive, reports)):
+        return []
+    return ["no adaptive attack ran, so the true worst case may be far lower"]
+
+
+def _is_adaptive(report: Report) -> bool:
+    """Whether the attack used this very victim, by its gradients or by queries."""
+    if report.against_defense is not None:
+        return report.against_defense == "adaptive"
+    asked = report.training_queries > 0 or any(case.queries for case in report.cases)
+    return report.exact or asked or report.knowledge == Knowledge.WHITE_BOX

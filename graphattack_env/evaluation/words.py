@@ -1,40 +1,55 @@
 """A report's setting in a line, and in plain words."""
 
-from graphattack_env.evaluation.report import Report
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from graphattack_env.evaluation.report import Report
+
+NO_SPLIT = "all"  # in place of a split's name, where the victim's own split is not known
 
 
 def heading(report: Report) -> list[str]:
-    setting, threat, tally = report.setting, report.setting["threat"], report.tally
+    setting, tally = report.setting, report.tally
+    defense = "" if setting["defense"] == "none" else f", defense {setting['defense']}"
+    unit = f"predictions over {setting['poisoned']} seeds" if setting["poisoned"] else "cases"
+    unit = "nodes" if report.nodes and not setting["poisoned"] else unit
+    blind = "" if report.mlp_accuracy is None else f"; graph-blind MLP {report.mlp_accuracy:.1%}"
+    split = "no split" if report.split == NO_SPLIT else f"{report.split} split"
+    cap = "" if report.max_queries is None else f", at most {report.max_queries} queries"
+    return [
+        f"{setting['env']} on {setting['dataset']}, victim {setting['victim']}{defense}",
+        f"Threat: budget {setting['threat']['budget']}, {threat_in_brief(report)}{cap}",
+        f"Clean accuracy {report.clean_accuracy:.1%} "
+        f"({tally.before}/{tally.total} {unit}, {split}){blind}",
+    ]
+
+
+def threat_in_brief(report: Report) -> str:
+    """All but the budget and the cap on queries, which may differ from row to row."""
+    setting, threat = report.setting, report.setting["threat"]
     terms = {
-        f"budget {threat['budget']}": True,
         "rewiring" if threat["rewire"] else f"edits {threat['edits']}": True,
         f"hops {threat['hops']}": threat["edits"] in ("both", "add"),
         f"radius {threat['radius']}": threat["radius"] is not None,
         "feature flips": threat["feature_flips"],
         "components kept": threat["keep_components"],
         "poisoning": setting["poisoned"],
-        f"at most {report.max_queries} queries": report.max_queries is not None,
+        f"feedback {setting['feedback']}": True,
     }
-    defense = "" if setting["defense"] == "none" else f", defense {setting['defense']}"
-    unit = f"predictions over {setting['poisoned']} seeds" if setting["poisoned"] else "cases"
-    unit = "nodes" if report.nodes and not setting["poisoned"] else unit
-    blind = "" if report.mlp_accuracy is None else f"; graph-blind MLP {report.mlp_accuracy:.1%}"
-    return [
-        f"{setting['env']} on {setting['dataset']}, victim {setting['victim']}{defense}",
-        f"Threat: {', '.join(filter(terms.get, terms))}; feedback {setting['feedback']}",
-        f"Clean accuracy {report.clean_accuracy:.1%} "
-        f"({tally.before}/{tally.total} {unit}, {report.split} split){blind}",
-    ]
+    return ", ".join(filter(terms.get, terms))
 
 
 def threat_in_words(report: Report) -> str:
     setting, threat = report.setting, report.setting["threat"]
     task = setting["env"].removesuffix("-v0").removesuffix("EdgeFlip").removesuffix("Rewire")
+    split = "" if report.split == NO_SPLIT else f"{report.split} "
     aim = {
-        "Node": f"the label of one {report.split} node at a time",
-        "Graph": f"the label of one {report.split} graph at a time",
-        "Global": f"as many labels of the {report.split} nodes as it can, with one set of edits",
-        "Link": f"the prediction for one {report.split} link at a time, by editing the history",
+        "Node": f"the label of one {split}node at a time",
+        "Graph": f"the label of one {split}graph at a time",
+        "Global": f"as many labels of the {split}nodes as it can, with one set of edits",
+        "Link": f"the prediction for one {split}link at a time, by editing the history",
     }[task]
     edges = {"both": "adds or removes an edge", "add": "adds an edge", "remove": "removes an edge"}
     kinds = [edges[threat["edits"]]] if threat["edits"] in edges else []

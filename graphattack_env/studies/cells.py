@@ -58,8 +58,11 @@ class Setting:
 @functools.lru_cache(2)
 def _dataset(source: Source, task: str, seed: int, _: str) -> Dataset:
     data = load_reference(source.source)() if is_reference(source.source) else source.source
-    load = load_history if task == "link" else load_dataset
-    return replace(load(data, seed=seed, **dict(source.options)), name=source.name)
+    options = dict(source.options)
+    if task == "link":
+        return replace(load_history(data, seed=seed, **options), name=source.name)
+    options.setdefault("draw_split", False)
+    return replace(load_dataset(data, seed=seed, **options), name=source.name)
 
 
 @functools.lru_cache(2)

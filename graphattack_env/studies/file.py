@@ -13,7 +13,7 @@ from graphattack_env.envs.registration import Kind, find_kind
 
 AXES = ("datasets", "victims", "defenses", "attacks", "budgets", "seeds")
 KEYWORDS = ("edits", "hops", "radius", "feature_flips", "feedback", "poisoned", "victim_seed")
-KEYWORDS += ("window", "device")  # type: ignore[assignment]
+KEYWORDS += ("window", "device", "output")  # type: ignore[assignment]
 FILE_OPTIONS = ("nodes", "feature_file")
 
 

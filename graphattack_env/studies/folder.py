@@ -66,8 +66,8 @@ class Folder:
             grid = results.grid()
             write_csv(results.table, self.path / "table.csv")
             write_csv(results.cells, self.path / "cells.csv")
-            write_text(self.path / "table.md", grid.markdown())
-            write_text(self.path / "table.tex", grid.latex())
+            write_text(self.path / "table.md", grid.markdown(results.threat()))
+            write_text(self.path / "table.tex", grid.latex(results.threat()))
             write_page(self.path / "report.html", results, with_graph, grid)
         return results
 

@@ -13,7 +13,7 @@ from graphattack_env.agents.registry import ALGORITHMS
 from graphattack_env.agents.training import settings_for
 from graphattack_env.attacks.registry import ATTACKS
 from graphattack_env.core.naming import base_name, options_of, take_option, unknown
-from graphattack_env.core.references import is_reference, source_of
+from graphattack_env.core.references import code_hash, is_reference
 from graphattack_env.core.settings import require_counts
 from graphattack_env.core.storage import content_hash
 from graphattack_env.core.threat import Mismatch
@@ -118,6 +118,8 @@ class _Planner:
         study = self.study
         own = {"victim": study.located(entry.victim), "defense": study.located(entry.defense)}
         given = {"victim_seed": entry.seed, "budget": entry.budget} | own | study.keywords
+        if not is_reference(entry.victim):
+            given.pop("output", None)
         return Setting(study.env, source, Keywords.parse(given), self.folder, self.run)
 
     def _outline(self, setting: Setting) -> tuple[Problem, str]:
@@ -133,7 +135,9 @@ class _Planner:
         ids = None if data.graph.ids is None else data.graph.ids.tolist()
         contents = (data.name, data.digest, data.classes, ids, victim, self.code(keywords.defense))
         rest = (problem.threat.settings(), problem.feedback, problem.victim_seed, problem.runs)
-        parts = (*contents, str(recipe), *rest, problem.window, recipe.device.type)
+        parts: tuple[Any, ...] = (*contents, str(recipe), *rest, problem.window, recipe.device.type)
+        if data.unsplit or recipe.output:
+            parts = (*parts, data.unsplit, recipe.output)
         return problem, content_hash(setting.kind.name, *parts)
 
     def _attack(self, problem: Problem, source: Source, entry: Entry) -> tuple[Any, Any, Any]:
@@ -163,9 +167,9 @@ class _Planner:
             raise ValueError(unknown("attack", base_name(text), [*ATTACKS, *ALGORITHMS]))
 
     def _code(self, text: str) -> list[tuple[str, str]]:
-        """The user's functions that a name refers to, each with a hash of its file."""
+        """The user's functions that a name refers to, each with a hash of its code."""
         references = filter(is_reference, split_names(self.study.located(text)))
-        return [(r.rpartition(":")[2], content_hash(source_of(r).read_bytes())) for r in references]
+        return [(r.rpartition(":")[2], code_hash(r)) for r in references]
 
 
 def _remembering(function: Callable[[Setting], Any]) -> Callable[[Setting], Any]:

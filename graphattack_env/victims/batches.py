@@ -4,7 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphattack_env.core.graph import Graph, unpad
+from graphattack_env.core.dataset import Dataset
+from graphattack_env.core.features import Features
+from graphattack_env.core.graph import Graph, as_flips, unpad
+from graphattack_env.core.order import EdgeOrder
+
+SAMPLE_GRAPHS = 64
 
 
 class Piece(NamedTuple):
@@ -13,10 +18,48 @@ class Piece(NamedTuple):
     nodes: np.ndarray  # ascending numbers in the whole graph; graphs of a batch may repeat
     edge_index: np.ndarray
     batch: np.ndarray | None = None
-    x: np.ndarray | None = None  # the nodes' features, if they are not the data set's
+    x: Features | None = None  # the nodes' features, if they are not the data set's
+
+    @property
+    def rows(self) -> int:
+        """How many predictions a model makes for it."""
+        return len(self.nodes) if self.batch is None else int(self.batch[-1]) + 1
 
 
-def graph_batch(graph: Graph, targets: np.ndarray, flips: np.ndarray | None = None) -> Piece:
+def edited_input(dataset: Dataset, case: int, flips: np.ndarray) -> Piece:
+    """The whole graph of a case after some flips."""
+    graph, span = dataset.graph, dataset.graph.nodes_of(case)
+    nodes = np.arange(span.start, span.stop)
+    batch = np.zeros(len(nodes), np.int64) if graph.task == "graph" else None
+    x = dataset.edited_x(flips, nodes) if len(graph.featural(flips)) else None
+    return Piece(nodes, dataset.edge_index(case, flips), batch, x)
+
+
+def clean_input(dataset: Dataset, case: int) -> Piece:
+    return edited_input(dataset, case, as_flips())
+
+
+def sample_graphs(dataset: Dataset) -> list[int]:
+    """The one graph, or some of many."""
+    last = len(dataset.graph.spans) - 1
+    return np.unique(np.linspace(0, last, SAMPLE_GRAPHS).astype(int)).tolist()
+
+
+def sample_inputs(dataset: Dataset) -> list[Piece]:
+    return [clean_input(dataset, case) for case in sample_graphs(dataset)]
+
+
+def small_input(dataset: Dataset) -> Piece:
+    """A cheap input for a model that is known to accept any part of the graph."""
+    if dataset.graph.task == "graph":
+        return clean_input(dataset, 0)
+    field = receptive_field(dataset.graph, int(np.argmin(dataset.graph.degrees)), 1, as_flips())
+    return Piece(field.nodes, renumber(field, field.edge_index))
+
+
+def graph_batch(
+    graph: Graph, order: EdgeOrder, targets: np.ndarray, flips: np.ndarray | None = None
+) -> Piece:
     """The edited graphs of some cases, side by side."""
     starts = graph.adjacency.parts[targets]
     sizes = graph.adjacency.parts[targets + 1] - starts
@@ -25,9 +68,11 @@ def graph_batch(graph: Graph, targets: np.ndarray, flips: np.ndarray | None = No
     nodes = np.arange(len(batch)) + (starts - offsets)[batch]
     if flips is None:
         shift = np.repeat((starts - offsets)[batch], graph.degrees[nodes])
-        return Piece(nodes, graph.rows(nodes) - shift, batch)
-    each = zip(targets, flips, offsets, strict=True)
-    edges = [graph.edge_index(target, unpad(row)) + offset for target, row, offset in each]
+        return Piece(nodes, order.clean(graph, nodes) - shift, batch)
+    edges = [
+        order.edited(graph, graph.nodes_of(target), unpad(row)) + offset
+        for target, row, offset in zip(targets, flips, offsets, strict=True)
+    ]
     return Piece(nodes, np.hstack(edges), batch)
 
 

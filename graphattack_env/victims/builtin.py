@@ -12,6 +12,7 @@ from filelock import FileLock
 from safetensors import SafetensorError
 
 from graphattack_env.core.dataset import Dataset
+from graphattack_env.core.features import column_peaks
 from graphattack_env.core.storage import atomic, content_hash
 from graphattack_env.core.threat import Mismatch
 from graphattack_env.victims.architectures import Architecture
@@ -54,7 +55,7 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
 
 def placed(model: GraphModel, dataset: Dataset, device: torch.device) -> GraphModel:
     """A new model, ready for the data set's features."""
-    largest = np.maximum(dataset.x.max(axis=0), -1.0 * dataset.x.min(axis=0))
+    largest = column_peaks(dataset.x)
     if largest.max() > LARGE:
         model.units = torch.tensor(np.maximum(largest, 1), dtype=torch.float32)
     return model.to(device)

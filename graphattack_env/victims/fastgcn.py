@@ -12,6 +12,9 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.nn import GCNConv
 
+from graphattack_env.core.graph import Graph
+from graphattack_env.data.arrays import as_features
+from graphattack_env.data.tensors import feature_tensor
 from graphattack_env.victims.network import Network
 from graphattack_env.victims.training import Lesson, fit
 
@@ -19,19 +22,24 @@ BATCH_SIZE = 256
 SAMPLES = 1024
 
 
+def normalised_adjacency(graph: Graph) -> sp.csr_array:
+    """A GCN's `Â`."""
+    indptr, indices, *_ = graph.adjacency
+    scale = sp.diags_array((graph.degrees + 1.0) ** -0.5, dtype=np.float32)
+    links = sp.csr_array((np.ones(len(indices), np.float32), indices, indptr), scale.shape)
+    return (scale @ links @ scale + scale @ scale).tocsr()
+
+
 def train_by_sampling(network: Network, lesson: Lesson) -> None:
     dataset, x = lesson.dataset, network.scaled(lesson.x)
-    indptr, indices, *_ = dataset.graph.adjacency
-    scale = sp.diags_array((dataset.graph.degrees + 1.0) ** -0.5, dtype=np.float32)
-    links = sp.csr_array((np.ones(len(indices), np.float32), indices, indptr), scale.shape)
-    normalised = (scale @ links @ scale + scale @ scale).tocsr()
-    smoothed = torch.as_tensor(normalised @ x.cpu().numpy(), device=x.device)
+    normalised = normalised_adjacency(dataset.graph)
+    smoothed = normalised @ (as_features(x) if x.is_sparse else x.cpu().numpy())
     rng = np.random.default_rng(int(torch.randint(2**31, ())))
 
     def layer(depth: int, nodes: np.ndarray) -> Tensor:
         conv: GCNConv = network.convs[depth]
         if depth == 0:
-            return conv.lin(smoothed[nodes]) + conv.bias
+            return conv.lin(feature_tensor(smoothed[nodes]).to(x.device)) + conv.bias
         block = normalised[nodes].tocoo()
         below, column = np.unique(block.col, return_inverse=True)
         weight, row = block.data, block.row
@@ -44,7 +52,7 @@ def train_by_sampling(network: Network, lesson: Lesson) -> None:
             weight, row = (weight / chance[column])[entries], row[entries]
             below, column = below[kept], (np.cumsum(kept) - 1)[column[entries]]
         h = F.dropout(network.act(layer(depth - 1, below)), network.dropout, network.training)
-        messages = conv.lin(h)[column] * x.new_tensor(weight).unsqueeze(-1)
+        messages = conv.lin(h)[column] * h.new_tensor(weight).unsqueeze(-1)
         rows = torch.as_tensor(row, device=x.device)
         return conv.bias.expand(len(nodes), -1).index_add(0, rows, messages)
 

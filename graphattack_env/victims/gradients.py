@@ -10,18 +10,22 @@ from torch import Tensor
 
 from graphattack_env.core.graph import Graph
 from graphattack_env.core.jit import kernel
+from graphattack_env.core.margins import typical_margin
+from graphattack_env.data.tensors import rows_of
 from graphattack_env.victims.batches import Piece, receptive_field, renumber
 from graphattack_env.victims.guard import inference
 from graphattack_env.victims.links import GraphModel, Links, mirrored
-from graphattack_env.victims.model import Own
 from graphattack_env.victims.outputs import UnusableModel
-from graphattack_env.victims.probe import has_edge_gradients, sample_input
+from graphattack_env.victims.own import Own, weighted_logits
 from graphattack_env.victims.tape import Tape
 from graphattack_env.victims.victim import Sieve, Victim
 
 PAIRS_A_PASS = 200_000
 TAPE_FROM = 5_000  # pairs
 ABSENT, FEATURE = -1, -2
+TYPICAL_MARGIN = (
+    2.0  # logits are rescaled to this median margin, so that their scale is of no account
+)
 
 Gain = Callable[[Tensor, Tensor], Tensor]
 """From logits and labels to what the attacker gains on each row."""
@@ -68,6 +72,7 @@ class WhiteBox:
     graph: Graph
     sieve: Sieve | None = None  # pairs that it stops have no effect, which the tape cannot see
     stacks: bool = False  # whether copies of a graph may go through the module side by side
+    scale: float = 1.0  # by which its logits are multiplied
     live: dict[int, bool] = field(default_factory=dict)  # whether a case ever had a gradient
 
     @classmethod
@@ -75,11 +80,11 @@ class WhiteBox:
         """None if the model has no usable gradients for its edges."""
         x, graph = victim.model.x, victim.graph
         if victim.smooth is not None:
-            return cls(victim.smooth, x, graph, victim.sieve, victim.depth is not None)
-        if graph.task == "link":
+            scale = TYPICAL_MARGIN / typical_margin(victim.clean)
+            return cls(victim.smooth, x, graph, victim.sieve, victim.depth is not None, scale)
+        if graph.task == "link" or (logits := weighted_logits(victim.model)) is None:
             return None
-        usable = has_edge_gradients(victim.model, sample_input(victim.dataset))
-        return cls(Own(victim.model), x, graph) if usable else None
+        return cls(Own(victim.model), x, graph, scale=TYPICAL_MARGIN / typical_margin(logits))
 
 
 class Relaxed:
@@ -108,7 +113,7 @@ class Relaxed:
 
         self.box, self.gain, self.target = box, gain, target
         self.module = box.module.for_case(graph, target)
-        self.x = box.x if len(piece.nodes) == len(box.x) else box.x[piece.nodes]
+        self.x = box.x if len(piece.nodes) == len(box.x) else rows_of(box.x, piece.nodes)
         self.ends, self.edges, self.labels = (
             torch.as_tensor(array, device=device)
             for array in (ends, renumber(piece, edges), labels)
@@ -196,18 +201,31 @@ class Relaxed:
     def _logits(self, some: np.ndarray, amounts: Tensor, tape: Tape | None) -> Tensor:
         """Shape (states, rows, classes)."""
         copies, features, module = len(amounts), self.slots[some] == FEATURE, self.module
-        x, links, batch = self.x.expand(copies, -1, -1), self._links(some, amounts, tape), None
+        links, batch = self._links(some, amounts, tape), None
         if features.any():
-            x, (row, column) = x.clone(), self.ends[:, some[features]]
-            x[:, row, column] += (1 - 2 * self.x[row, column]) * amounts[:, features]
+            x = self._flipped_features(self.ends[:, some[features]], amounts[:, features])
+        else:
+            x = self.x if copies == 1 else torch.cat([self._stackable_x] * copies)
         if self.box.graph.task == "graph":
             batch = torch.arange(copies, device=x.device).repeat_interleave(len(self.x))
         with inference(module.modules()):
-            logits = module.propagate(x.flatten(0, 1), links, batch)
-        return logits.unflatten(0, (copies, -1))[:, self.rows]
+            logits = module.propagate(x, links, batch)
+        return logits.unflatten(0, (copies, -1))[:, self.rows] * self.box.scale
+
+    @property
+    def _stackable_x(self) -> Tensor:
+        return self.x if self.x.layout == torch.strided else self.x.to_sparse_coo()
+
+    def _flipped_features(self, places: Tensor, amounts: Tensor) -> Tensor:
+        """One copy of the features for each row of amounts."""
+        clean, (row, column) = self.x.to_dense(), places
+        clean = clean if clean.is_floating_point() else clean.float()
+        x = clean.reshape(len(clean), -1).repeat(len(amounts), 1, 1)
+        x[:, row, column] += (1 - 2 * x[0, row, column]) * amounts.to(x.dtype)
+        return x.reshape(-1, *clean.shape[1:])
 
     def _tensor(self, values: np.ndarray) -> Tensor:
-        dtype = self.x.dtype if self.x.is_floating_point() else torch.float32
+        dtype = torch.float64 if self.x.dtype == torch.float64 else torch.float32
         return torch.tensor(values, dtype=dtype, device=self.x.device)
 
     def _checked(self, slopes: np.ndarray) -> np.ndarray:

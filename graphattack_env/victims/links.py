@@ -1,12 +1,14 @@
 """A weighted graph as an operator, and the kind of model that reads its graph only through one."""
 
-import warnings
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
+from graphattack_env.core.features import Features
 from graphattack_env.core.graph import Graph
+from graphattack_env.data.tensors import in_layout
+from graphattack_env.victims.inputs import FeatureForm
 from graphattack_env.victims.tape import Tape
 
 
@@ -19,10 +21,9 @@ def neighbour_sum(h: Tensor, edge_index: Tensor, weight: Tensor | None = None) -
 
 def compact(x: Tensor) -> Tensor:
     """Features in CSR form if they are nearly all zero, as bags of words are."""
-    if 20 * x.count_nonzero() > x.numel():
+    if x.layout == torch.strided and 20 * x.count_nonzero() > x.numel():
         return x
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # "CSR is in beta"
-        return x.to_sparse_csr()
+    return in_layout(x, torch.sparse_csr)
 
 
 def mirrored(pairs: Tensor) -> Tensor:
@@ -85,7 +86,12 @@ class GraphModel(nn.Module):
         return self
 
     def scaled(self, x: Tensor) -> Tensor:
-        return x if self.units is None else x / self.units
+        if self.units is None:
+            return x
+        return x * (1 / self.units) if x.is_sparse else x / self.units
+
+    def feature_form(self, x: Features) -> FeatureForm:
+        return FeatureForm.for_parameters(self.modules(), x)
 
     def forward(
         self,

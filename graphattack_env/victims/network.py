@@ -1,11 +1,12 @@
 """The one module behind every built-in victim."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch_geometric.nn import GATConv
+from torch_geometric.nn import GATConv, GINConv
 from torch_geometric.utils import scatter
 
 from graphattack_env.victims.layers import weighted
@@ -46,6 +47,16 @@ class Network(GraphModel):
         self.depth = len(self.convs)
         self.linear = not any(isinstance(conv, GATConv) for conv in self.convs)
 
+    @property
+    def outputs(self) -> int:
+        """The width of the last layer."""
+        last: Any = self.head[-1] if len(self.head) else self.convs[-1]
+        if isinstance(last, nn.Linear):
+            return last.out_features
+        if isinstance(last, GATConv):
+            return last.out_channels * (last.heads if last.concat else 1)
+        return last.nn.out_channels if isinstance(last, GINConv) else last.out_channels
+
     def propagate(self, x: Tensor, links: Links, batch: Tensor | None) -> Tensor:
         h = self.scaled(x)
         if self.degree_input:
@@ -54,7 +65,9 @@ class Network(GraphModel):
             m = self.stem(h)
             h = self.act(m)
         for depth, conv in enumerate(self.convs, 1):
-            h = conv(h, links.edge_index) if links.plain else weighted(conv, h, links)
+            # PyG's layers may aggregate before they project, which sparse features do not allow.
+            plain = links.plain and h.layout == torch.strided
+            h = conv(h, links.edge_index) if plain else weighted(conv, h, links)
             if self.stem is not None:
                 h = h + m
             if depth < len(self.convs) or len(self.head):
@@ -65,4 +78,4 @@ class Network(GraphModel):
             h = scatter(h, batch, reduce=self.pool)
         for depth, linear in enumerate(self.head):
             h = linear(self.act(h) if depth else h)
-        return h
+        return F.pad(h, (1, 0)) if h.shape[1] == 1 else h  # one logit scores the second class

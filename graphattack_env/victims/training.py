@@ -12,7 +12,9 @@ from torch import Tensor, nn
 
 from graphattack_env.core.dataset import Dataset
 from graphattack_env.core.graph import as_flips
+from graphattack_env.core.order import EdgeOrder
 from graphattack_env.core.progress import track
+from graphattack_env.data.tensors import rows_of
 from graphattack_env.victims.batches import graph_batch
 from graphattack_env.victims.links import GraphModel, Links, compact
 
@@ -53,11 +55,11 @@ class Lesson:
         y = torch.as_tensor(self.dataset.y, device=x.device)
 
         def of_graphs(cases: np.ndarray) -> Step:
-            nodes, edges, batch = (
-                torch.as_tensor(array, device=x.device) for array in graph_batch(graph, cases)[:3]
-            )
-            links = self.purify(x[nodes], Links(edges), batch)
-            return Step(x[nodes], links, batch, torch.arange(len(cases)), y[cases])
+            piece = graph_batch(graph, EdgeOrder(), cases)
+            edges = torch.as_tensor(piece.edge_index, device=x.device)
+            batch, features = torch.as_tensor(piece.batch, device=x.device), rows_of(x, piece.nodes)
+            links = self.purify(features, Links(edges), batch)
+            return Step(features, links, batch, torch.arange(len(cases)), y[cases])
 
         if graph.task == "graph":
             return of_graphs

@@ -1,7 +1,7 @@
 """A model bound to its data: fast answers for attackers, plain ones for the judge."""
 
+import time
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -13,11 +13,13 @@ from graphattack_env.core.jit import kernel
 from graphattack_env.core.storage import content_hash
 from graphattack_env.victims.batches import (
     Piece,
+    edited_input,
     graph_batch,
     lean_field,
     receptive_field,
     renumber,
 )
+from graphattack_env.victims.cleanup import CleanupCheck
 from graphattack_env.victims.fast.engine import Engine
 from graphattack_env.victims.links import GraphModel
 from graphattack_env.victims.model import Model
@@ -52,19 +54,21 @@ def sifted(dataset: Dataset, sieve: Sieve | None) -> Dataset:
     if sieve is None:
         return dataset
     pairs = dataset.graph.pairs()
-    return replace(dataset, graph=dataset.graph.with_pairs(pairs[sieve(pairs)]))
+    return dataset.with_pairs(pairs[sieve(pairs)])
 
 
 class Victim:
     """Answers queries by the fastest path that agrees with `model`.
 
     Args:
-        batches: Whether the model gives the same answers for graphs side by side.
+        batches: Whether the model is known to give the same answers for graphs side by side.
         smooth: The same function as a `GraphModel`, where there is one.
         network: The same function as layers for the kernels, on the edges that `sieve` keeps.
     """
 
     defense = "none"  # with its definite settings
+    notes: tuple[str, ...] = ()
+    cleanup: CleanupCheck | None = None  # for the judge, where the graph was not simple
 
     def __init__(
         self,
@@ -83,7 +87,9 @@ class Victim:
         self.tolerance, self.unit = TIE, 1.0  # `unit` is the size of a typical logit
         if network is not None:
             self._tune(network)
+        started = time.perf_counter()
         self.clean = self._clean_scores()
+        self.pass_seconds = time.perf_counter() - started  # no query takes much longer
 
     @property
     def search_limit(self) -> int:
@@ -119,7 +125,7 @@ class Victim:
 
     def everywhere(self, flips: np.ndarray) -> np.ndarray:
         """The model's own logits for every node."""
-        return self._on(np.arange(self.graph.num_nodes), self.graph.edge_index(0, flips), flips)
+        return self.model.numpy(edited_input(self.dataset, 0, flips))
 
     def check_unchanged(self) -> None:
         """Refuse a model that has been trained further, or swapped, since it was bound."""
@@ -153,13 +159,16 @@ class Victim:
     def _on_whole(self, target: int, flips: np.ndarray) -> np.ndarray:
         if self.graph.task == "node":
             return self.everywhere(flips)[target].copy()
-        return self.model.numpy(graph_batch(self.graph, np.array([target]), flips[None]))[0]
+        return self.model.numpy(edited_input(self.dataset, target, flips))[0]
 
     def _on_field(self, target: int, flips: np.ndarray, depth: int) -> np.ndarray:
         if self._is_huge and self.network is self.model.function:
             field, weight = lean_field(self.graph, target, depth, flips)
             x = self.dataset.edited_x(flips, field.nodes)
-            logits = self.model(field._replace(x=x), torch.tensor(weight).to(self.model.x))
+            logits = self.model(
+                field._replace(x=x),
+                torch.tensor(weight).to(self.model.x.device, self.model.x.dtype),
+            )
             return logits[int(field.nodes.searchsorted(target))].detach().cpu().numpy().copy()
         field = receptive_field(self.graph, target, depth, flips)
         edges = renumber(field, self.graph.edited(field.edge_index, flips))
@@ -168,8 +177,10 @@ class Victim:
     def _batched(self, targets: np.ndarray, batch: np.ndarray | None) -> np.ndarray:
         step = max(1, BATCH_NODES * self.graph.num_cases // self.graph.num_nodes)
         cuts = [slice(start, start + step) for start in range(0, len(targets), step)]
+        order = self.dataset.given.order
         pieces = (
-            graph_batch(self.graph, targets[c], None if batch is None else batch[c]) for c in cuts
+            graph_batch(self.graph, order, targets[c], None if batch is None else batch[c])
+            for c in cuts
         )
         return np.vstack([self.model.numpy(piece) for piece in pieces] or [self.clean[:0]])
 
@@ -198,7 +209,7 @@ class Victim:
         flips = [self._trial_flips(target, rng) for target in targets]
         ask = self.plain if self._is_huge else self._on_whole
         expected = np.array([ask(*query) for query in zip(targets, flips, strict=True)])
-        engine = Engine(network, sifted(self.dataset, self.sieve), expected.shape[1])
+        engine = Engine(network, sifted(self.dataset, self.sieve))
         self.unit = float(np.abs(expected).max(axis=1).mean()) + 1e-30
         error = self._error(engine.scores(targets, self._sifted(stack_flips(flips))), expected)
         if error < 1e-3:

@@ -38,8 +38,8 @@ class _Room(threading.local):
 
 
 class Engine:
-    def __init__(self, network: Network, dataset: Dataset, classes: int) -> None:
-        graph, self.classes, self._entries = dataset.graph, classes, Entries()
+    def __init__(self, network: Network, dataset: Dataset) -> None:
+        graph, self.outputs, self._entries = dataset.graph, network.outputs, Entries()
         program, first = compile_network(network, dataset.x)
         degrees = graph.degrees[:, None].astype(np.float32)
         if len(program.per_degree):
@@ -63,11 +63,11 @@ class Engine:
 
     def scores(self, targets: np.ndarray, batch: np.ndarray) -> np.ndarray:
         """Logits for flips that have passed the threat's check, which kernels rely on."""
-        logits = np.empty((len(targets), self.classes), np.float32)
+        logits = np.empty((len(targets), self.outputs), np.float32)
         queries, threads = (
             node_queries if self.nodes else graph_queries,
             threads_for(len(targets), self.grain),
         )
         arguments = (self.model, self.room.scratch(threads), targets, batch, logits)
         queries(threads, len(targets), *arguments, entries=self._entries)
-        return logits
+        return logits if self.outputs > 1 else np.pad(logits, ((0, 0), (1, 0)))

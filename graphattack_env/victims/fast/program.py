@@ -13,6 +13,7 @@ import numpy as np
 from torch import nn
 from torch_geometric.nn import GATConv, GCNConv, GINConv, SAGEConv
 
+from graphattack_env.core.features import Features
 from graphattack_env.victims.fast.lanes import aligned_zeros, padded
 from graphattack_env.victims.layers import S2VConv
 from graphattack_env.victims.network import Network
@@ -127,7 +128,7 @@ def _append(layer: _Layer, step: _Affine) -> None:
     layer.steps.append(step)
 
 
-def compile_network(network: Network, x: np.ndarray) -> tuple[Program, np.ndarray]:
+def compile_network(network: Network, x: Features) -> tuple[Program, np.ndarray]:
     """The program, and each node's first record before any effect of its degree."""
     act = RELU if isinstance(network.act, nn.ReLU) else ELU
     layers = [_lower(conv, act) for conv in network.convs]

@@ -1,14 +1,17 @@
 """Training a link predictor on the early snapshots, chosen on the validation cases."""
 
 import copy
+from dataclasses import replace
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 
 from graphattack_env.core.dataset import Dataset
+from graphattack_env.core.given import Given
 from graphattack_env.core.graph import as_flips
 from graphattack_env.core.progress import track
+from graphattack_env.victims.outputs import LOGITS
 from graphattack_env.victims.temporal.evolvegcn import EvolveGCN
 from graphattack_env.victims.temporal.model import LinkModel, by_snapshot
 
@@ -18,11 +21,12 @@ STEPS = 1000
 
 
 def train_on_links(network: EvolveGCN, dataset: Dataset, epochs: int | None) -> None:
-    graph, model = dataset.graph, LinkModel(network, dataset)
+    plain = replace(dataset, given=Given())  # the weights depend on the content alone
+    graph, model = dataset.graph, LinkModel(network, plain, LOGITS)
     sizes, device = np.diff(graph.adjacency.parts), model.x.device
     lessons = []
     for t, cases in by_snapshot(graph, dataset.train).items():
-        known, edges = min(sizes[t - 1 : t + 1]), graph.snapshot(t, as_flips())
+        known, edges = min(sizes[t - 1 : t + 1]), plain.snapshot(t, as_flips())
         linked = edges[:, (edges[0] < edges[1]) & (edges[1] < known)]
         lessons.append(
             (model.history(cases[0], as_flips()), known, torch.as_tensor(linked).to(device))

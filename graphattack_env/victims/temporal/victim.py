@@ -1,5 +1,7 @@
 """A link predictor bound to its history."""
 
+import time
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -50,7 +52,7 @@ class LinkEngine:
 
 
 class LinkVictim(Victim):
-    model: LinkModel
+    model: LinkModel  # type: ignore[assignment]
 
     def __init__(self, name: str, dataset: Dataset, model: LinkModel) -> None:
         self.name, self.dataset, self.graph, self.model = name, dataset, dataset.graph, model
@@ -58,7 +60,9 @@ class LinkVictim(Victim):
         self.smooth, self.network, self.sieve, self.batches = network, None, None, False
         self.engine = network and LinkEngine(network, model)  # type: ignore[assignment]
         self.tolerance, self.unit = TIE, 1.0
+        self.notes, started = model.form.notes, time.perf_counter()
         self.clean = model.on_clean(np.arange(self.graph.num_cases))
+        self.pass_seconds = time.perf_counter() - started
 
     @property
     def search_limit(self) -> int:

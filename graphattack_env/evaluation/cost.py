@@ -1,0 +1,92 @@
+"""Refusing an exhaustive search that would not end in a reasonable time."""
+
+import math
+import time
+
+import numpy as np
+
+from graphattack_env.attacks.exhaustive import Exhaustive, SearchTooLarge
+from graphattack_env.attacks.job import Attack, Job
+from graphattack_env.core.graph import as_flips
+from graphattack_env.core.threat import Threat
+from graphattack_env.defenses.poisoning import Poisoning
+from graphattack_env.victims.victim import SLOW_SEARCH, Victim
+
+ASTRONOMICAL = 10**30
+MOST_SECONDS = 30 * 60
+SAMPLED_CASES, SAMPLED_QUERIES, SECONDS_A_CASE = 12, 512, 0.02
+ADVICE = "Lower the budget, radius or hops, attack fewer targets, or say 'exhaustive:limit=N'"
+
+
+def require_affordable(attack: Attack, job: Job, victim: Victim | Poisoning) -> None:
+    """Count the queries. Unless the attack has a limit of its own, time some of them too."""
+    if not isinstance(attack, Exhaustive):
+        return
+    usual = min(victim.search_limit, SLOW_SEARCH if job.threat.columns else math.inf)
+    counts = _count(job, usual if attack.limit is None else attack.limit)
+    total = sum(counts)
+    if attack.limit is not None or total * victim.pass_seconds < MOST_SECONDS / 4:
+        return
+    # Cases are drawn by their share of the queries, since those near a hub have both more and
+    # dearer ones.
+    rng = np.random.default_rng(0)
+    drawn = rng.choice(job.targets, SAMPLED_CASES, p=np.array(counts) / total)
+    costs = [_seconds_a_query(job.threat, victim, case, rng) for case in drawn]
+    seconds = np.mean(costs[1:])  # the first may have loaded a kernel
+    if total * seconds > MOST_SECONDS:
+        raise SearchTooLarge(
+            f"exhaustive would need up to {total:,} queries at {1000 * seconds:.2g} ms each, about "
+            f"{total * seconds / 3600:,.1f} hours, and its limit is {MOST_SECONDS // 60} minutes. "
+            f"{ADVICE}"
+        )
+
+
+def _count(job: Job, limit: float) -> list[int]:
+    """The most queries for each target."""
+    threat, cap = job.threat, job.oracle.max_queries
+    counts: list[int] = []
+    total = listed = 0
+    for target in job.targets:
+        moves = threat.count_moves(target, as_flips())
+        count = _perturbations(moves, int(threat.budgets[target]), threat.order_matters)
+        counts.append(count if cap is None else min(count, cap))
+        total, listed = total + counts[-1], listed + moves
+        if total > limit and listed > 10**8:  # even counting them all would be slow
+            break
+    if total > limit:
+        size = f"more than {ASTRONOMICAL:.0e}" if total >= ASTRONOMICAL else f"{total:,}"
+        raise SearchTooLarge(
+            f"exhaustive would need {'about' if threat.order_matters else 'up to'} {size} queries "
+            f"for {len(counts):,} of {len(job.targets):,} cases, and its limit is {limit:,.0f}. "
+            f"{ADVICE}"
+        )
+    return counts
+
+
+def _perturbations(moves: int, budget: int, ordered: bool) -> int:
+    total = 0
+    for size in range(1, min(moves, budget) + 1):
+        total += math.perm(moves, size) if ordered else math.comb(moves, size)
+        if total >= ASTRONOMICAL:
+            break
+    return total
+
+
+def _seconds_a_query(
+    threat: Threat, victim: Victim | Poisoning, target: int, rng: np.random.Generator
+) -> float:
+    """From ever larger batches of random perturbations, until one takes long enough to trust."""
+    moves, size = rng.permutation(threat.moves(target, as_flips())), 1
+    if not threat.order_matters:
+        budget = min(int(threat.budgets[target]), len(moves))
+        moves = moves[: len(moves) // budget * budget].reshape(-1, budget, 2)
+    best = math.inf
+    while size <= SAMPLED_QUERIES:
+        batch = np.ascontiguousarray(moves[np.arange(size) % len(moves)])
+        started = time.perf_counter()
+        victim.scores(np.full(size, target), batch)
+        seconds = time.perf_counter() - started
+        best, size = min(best, seconds / size), 8 * size
+        if seconds > SECONDS_A_CASE:
+            break
+    return best

@@ -1,0 +1,100 @@
+"""The user's model behind the interface of ours, for gradients, purifiers and training."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from graphattack_env.core.features import Features
+from graphattack_env.core.graph import Graph
+from graphattack_env.data.tensors import rows_of
+from graphattack_env.victims.batches import clean_input, sample_graphs
+from graphattack_env.victims.calling import Inputs
+from graphattack_env.victims.guard import inference
+from graphattack_env.victims.inputs import FeatureForm
+from graphattack_env.victims.links import GraphModel, Links
+from graphattack_env.victims.model import Model
+from graphattack_env.victims.outputs import LABELS, as_logits
+from graphattack_env.victims.probe import same
+from graphattack_env.victims.squashing import LastSquash
+
+
+class Own(GraphModel):
+    """Its modules are shared, not copied. `extras` are the user's other tensors for one graph."""
+
+    taped = linear = sparse_input = False
+
+    def __init__(self, model: Model, extras: dict[str, Tensor] | None = None) -> None:
+        super().__init__()
+        self.model, self.parts = model, nn.ModuleList(model.modules)
+        self.extras = extras or {}
+
+    def feature_form(self, x: Features) -> FeatureForm:
+        return self.model.convention.features
+
+    def for_case(self, graph: Graph, target: int) -> GraphModel:
+        extras = self.model.extras(graph.nodes_of(target).start)
+        return Own(self.model, extras) if extras else self
+
+    def propagate(self, x: Tensor, links: Links, batch: Tensor | None) -> Tensor:
+        edge_index, weight = links.edge_index, links.weight
+        if weight is not None and not self.model.convention.takes_weights:
+            edge_index, weight = edge_index[:, weight > 0], None
+        sorting = self.model.dataset.given.order.sorting(edge_index.cpu().numpy())
+        edge_index = edge_index[:, sorting]
+        if weight is not None:
+            weight = weight[sorting].to(self.model.convention.features.precision)
+        graphs = 0 if batch is None else int(batch[-1]) + 1
+        if batch is None or graphs == 1 or self.model.convention.takes_batches:
+            return self._logits(Inputs(x, edge_index, batch, weight, self.extras), graphs or len(x))
+        rows, start = [], 0
+        for graph, size in enumerate(batch.bincount().tolist()):
+            own = batch[edge_index[0]] == graph
+            inputs = Inputs(
+                rows_of(x, np.arange(start, start + size)),
+                edge_index[:, own] - start,
+                batch.new_zeros(size),
+                None if weight is None else weight[own],
+            )
+            rows.append(self._logits(inputs, 1))
+            start += size
+        return torch.cat(rows)
+
+    def _logits(self, inputs: Inputs, rows: int) -> Tensor:
+        model, form = self.model, self.model.form
+        if not form.squashed:
+            return form.logits(model.convention.call(model.function, inputs), rows)
+        with LastSquash() as squash:
+            output = model.convention.call(model.function, inputs)
+        before = squash.before(form.values(output, rows))
+        return form.logits(output, rows) if before is None else as_logits(before)
+
+
+def weighted_logits(model: Model) -> np.ndarray | None:
+    """Its logits for a sample, if it is differentiable in edge weights of which 0 means no edge."""
+    if not model.convention.takes_weights or model.form.kind == LABELS:
+        return None
+    try:
+        trials = [_trial(model, case) for case in sample_graphs(model.dataset)]
+    except (RuntimeError, TypeError, ValueError, AssertionError):  # it cannot take the weights
+        return None
+    clean, zeroed, removed, slopes = (np.concatenate(part) for part in zip(*trials, strict=True))
+    usable = same(zeroed, removed, model.convention.features.precision)
+    return clean if usable and np.isfinite(slopes).all() and slopes.any() else None
+
+
+@torch.enable_grad()
+def _trial(model: Model, case: int) -> list[np.ndarray]:
+    """Logits when clean, with some weights at 0 and without those edges; and the slopes."""
+    own, piece = Own(model).for_case(model.dataset.graph, case), clean_input(model.dataset, case)
+    inputs = model.inputs(piece)
+    x, edges, batch = inputs.x, inputs.edge_index, inputs.batch
+    kept = edges.sum(0) % 3 != 0
+    weight = kept.float().requires_grad_()
+    with inference(own.modules()):
+        zeroed = own.propagate(x, Links(edges, weight), batch)
+        with torch.no_grad():
+            clean = own.propagate(x, Links(edges), batch)
+            removed = own.propagate(x, Links(edges[:, kept]), batch)
+    lead = (zeroed[:, -1] - zeroed[:, 0]).sum()
+    (slopes,) = torch.autograd.grad(lead, weight, materialize_grads=True)
+    return [tensor.detach().cpu().numpy() for tensor in (clean, zeroed, removed, slopes)]
