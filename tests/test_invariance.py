@@ -93,7 +93,8 @@ def assert_as_strong(found, expected, exactly=False):
         other = found[attack]
         assert (other.knowledge, other.clean_accuracy) == (report.knowledge, report.clean_accuracy)
         # An attack that draws at random draws other edits once the nodes have other numbers.
-        noise = 1 if exactly or report.knowledge == "white box" else 3 * report.successes**0.5 + 2
+        three_sigma = 3 * (report.successes + other.successes) ** 0.5
+        noise = 1 if exactly or report.knowledge == "white box" else three_sigma
         noise = 0 if report.exact else noise
         assert abs(other.successes - report.successes) <= noise, attack
         assert abs(other.tally.after - report.tally.after) <= noise, attack

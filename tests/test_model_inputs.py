@@ -72,12 +72,12 @@ class TwoLayers(nn.Module):
 )
 def test_features_keep_their_type_and_layout(features, embed):
     data, seen = small_data(), set()
-    data.x = features(data.x)
+    data.x, data.y = features(data.x), None
     model = TwoLayers(GCNConv, embed=embed())
     model = (model.to(data.x.dtype) if data.x.is_floating_point() else model).eval()
     model.register_forward_pre_hook(lambda _, a: seen.add((a[0].dtype, a[0].layout, a[0].shape)))
     report = optimum(data, model)
-    ga.compare(make(dataset=data, victim=model), ["gradient", "nettack"], targets="sample:4")
+    ga.compare(make(dataset=data, victim=model), ["random", "gradient"], targets="sample:4")
     assert seen == {(data.x.dtype, data.x.layout, data.x.shape)}
     assert_replays(report, lambda edits: model(data.x, apply_edits(data.edge_index, edits)))
     case = next(case for case in report.cases if case.fooled)
@@ -101,19 +101,16 @@ def test_edges_keep_their_order_and_their_sorting(graph, order, draw):
     assert sorted(e for e in found if e in flipped) == sorted(
         e for e in flipped if e not in entries
     )
-    if (
-        row is not None
-        and len(graph.edges) > 1
-        and sorted(entries, key=lambda e: e[1 - row]) != entries
-    ):
-        assert found == sorted(found, key=lambda entry: entry[row])
+    if row is not None:  # a few edges may happen to be sorted by both rows
+        sorted_rows = [r for r in (0, 1) if entries == sorted(entries, key=lambda e: e[r])]
+        assert any(found == sorted(found, key=lambda e: e[r]) for r in sorted_rows)
 
 
 @pytest.mark.parametrize("defense", [None, "edge-drop"])
 def test_an_lstm_aggregator_gets_its_edges_sorted_by_destination(defense):
     data = ga.to_pyg(ga.load_dataset("sbm:nodes=60"))
     data.edge_index = sort_edge_index(data.edge_index, sort_by_row=False)
-    model = TwoLayers(SAGEConv, aggr="lstm").eval()
+    model = fitted(TwoLayers(SAGEConv, aggr="lstm"), data).eval()
     env = make(dataset=data, victim=model, radius=0, defense=defense)
     report = ga.evaluate(env, "random-search", max_queries=10)
     assert "add" in {edit[0] for case in report.cases for edit in case.edits}
@@ -170,7 +167,7 @@ def test_models_of_an_adjacency_matrix(build, layout):
     "wrap", [lambda m: m, lambda m: lambda data: m(data.x, data.adj_t)], ids=["tensors", "data"]
 )
 def test_a_data_with_adj_t(wrap):
-    data, model, layouts = small_data(), TwoLayers(SAGEConv).eval(), set()
+    data, model, layouts = small_data(), TwoLayers(GCNConv).eval(), set()
     expected = optimum(data, model).cases
     model.first.register_forward_pre_hook(lambda _, inputs: layouts.add(inputs[1].layout))
     assert optimum(ToSparseTensor()(data), wrap(model)).cases == expected

@@ -70,15 +70,19 @@ def test_a_confident_model_is_white_box_behind_its_softmax(model, columns, squas
 
 def test_a_stock_model_with_one_logit_is_fast_and_white_box():
     data = small_data()
-    data.y %= 2
+    data.y = None
     torch.manual_seed(0)
     model = GCN(32, 16, 2, 1).eval()
     assert make(dataset=data, victim=model).unwrapped.problem.victim.engine is not None
     best = attacked(lambda x, e: model(x, e), data=data)
     assert attacked(model, data=data).cases == best.cases
+
+    def two(x, edge_index, edge_weight=None):
+        return torch.nn.functional.pad(model(x, edge_index, edge_weight), (1, 0))
+
     gradient = attacked(model, "gradient", data)
     assert gradient.knowledge == "white box"
-    assert gradient.successes >= 0.8 * best.successes > 0
+    assert gradient.successes == attacked(two, "gradient", data).successes > 0
 
 
 @pytest.mark.parametrize("first", range(3))

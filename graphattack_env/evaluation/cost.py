@@ -35,7 +35,7 @@ def require_affordable(attack: Attack, job: Job, victim: Victim | Poisoning) -> 
     seconds = np.mean(costs[1:])  # the first may have loaded a kernel
     if total * seconds > MOST_SECONDS:
         raise SearchTooLarge(
-            f"exhaustive would need up to {total:,} queries at {1000 * seconds:.2g} ms each, about "
+            f"exhaustive would need up to {total:,} queries at {1000 * seconds:,.3g} ms each, about "
             f"{total * seconds / 3600:,.1f} hours, and its limit is {MOST_SECONDS // 60} minutes. "
             f"{ADVICE}"
         )
