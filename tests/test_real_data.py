@@ -33,6 +33,12 @@ TWITCH = {"nodes": "user-files/twitch/ENGB_target.csv", "id": "new_id", "label":
         ("user-files/polblogs.npz", {}, 1490, 16715, 2),
         ("user-files/polbooks.gml", {"label": "value"}, 105, 441, 3),
         ("user-files/airlines.graphml", {}, 235, 1297, 0),
+        ("user-files/linqs-cora", {}, 2708, 5278, 7),
+        ("user-files/Fingerprint.zip", {}, 2149, 12378, 15),
+        ("los-loop/los_adj.csv", {}, 207, 1313, 0),
+        ("webkb/texas", {}, 183, 279, 5),
+        ("heterophilous/tolokers.npz", {}, 11758, 519000, 2),
+        ("heterophilous/chameleon_filtered_directed.npz", {}, 890, 8854, 5),
     ],
 )
 def test_counts(data_folder, monkeypatch, source, options, cases, edges, classes):
@@ -44,6 +50,13 @@ def test_counts(data_folder, monkeypatch, source, options, cases, edges, classes
         edges,
         classes,
     )
+
+
+def test_bzr_says_that_it_has_attributes_and_gives_them_on_request(data_folder):
+    plain = ga.load_dataset(data_folder / "user-files/BZR.zip")
+    full = ga.load_dataset(data_folder / "user-files/BZR.zip", use_node_attr=True)
+    assert "use_node_attr=True" in str(plain.notes)
+    assert (plain.x.shape[1], full.x.shape[1]) == (53, 56)
 
 
 def test_exhaustive_on_cora_agrees_with_a_loop_over_a_plain_model():

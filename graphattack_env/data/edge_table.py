@@ -1,167 +1,142 @@
 """Reading a table of edges. A first row is a header or an edge on evidence, never by default."""
 
+import itertools
 import re
-from collections.abc import Collection
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
 
-from graphattack_env.data.cells import plain_name, read_cells, under_header
+from graphattack_env.data.cells import Column, Table, plain_name
+from graphattack_env.data.decimals import looks_numeric, read_numbers
+from graphattack_env.data.edge_formats import as_two_kinds, konect_kind
+from graphattack_env.data.ids import NUMBER, WHOLE_NUMBER, EdgeList, without_decimals
+from graphattack_env.data.text import listed
+from graphattack_env.data.times import DATE
 
-TITLE_ROWS = 10
-WHOLE_NUMBER = re.compile(r"[+-]?\d+")
-END_WORDS = (
-    ("source", "target"),
-    ("source", "destination"),
-    ("source", "dest"),
-    ("src", "dst"),
-    ("src", "dest"),
-    ("src", "tgt"),
-    ("from", "to"),
-    ("head", "tail"),
-    ("start", "end"),
-    ("sender", "receiver"),
-    ("citing", "cited"),
-)
-END_NAMES = [(a + tail, b + tail) for a, b in END_WORDS for tail in ("", "id", "node", "nodeid")]
+SOURCES = ("source", "src", "from", "head", "start", "sender", "citing")
+TARGETS = ("target", "destination", "dest", "dst", "tgt", "to", "tail", "end", "receiver", "cited")
+ENDINGS = ("", "id", "node", "nodeid")
+END_NAMES = [(a + end, b + end) for a, b, end in itertools.product(SOURCES, TARGETS, ENDINGS)]
 # These could also be the names of two nodes.
-WEAK_END_NAMES = [("u", "v"), *((f"{stem}1", f"{stem}2") for stem in ("id", "node", "user"))]
-
-
-@dataclass(frozen=True)
-class EdgeTable:
-    ids: np.ndarray  # the distinct ids, as text
-    edges: np.ndarray  # (2, rows): positions in `ids`
-    weights: np.ndarray | None
-    notes: tuple[str, ...]
+WEAK_END_NAMES = [("u", "v"), ("id1", "id2"), ("node1", "node2"), ("user1", "user2")]
+WIDEST = 4  # columns that need no names: two ends, a weight and a time
+Ends = tuple[Column, Column]
 
 
 def read_edge_table(
-    path: Path,
-    known: Collection[str],
-    source: str | None = None,
-    target: str | None = None,
-    header: bool | None = None,
-) -> EdgeTable:
+    table: Table, header: bool | None, ends: Ends, known: Collection[str], bipartite: bool | None
+) -> EdgeList:
     """`known` holds the ids of the node table, if there is one."""
-    if (source is None) != (target is None) or (source and header is False):
-        raise ValueError("source and target name two columns of a header: give both, or neither")
-    cells = read_cells(path)
-    wide = (cells != "").sum(axis=1) >= 2
-    if not wide.any():
-        raise ValueError(f"{path} has one column, and an edge table needs two")
-    top = cells.loc[wide.idxmax() :]
-    pairs = [(plain_name(source), plain_name(target))] if source else END_NAMES
-    line = None if header is False else _line_naming(top, pairs)
-    if source and line is None:
-        raise ValueError(f"{path} has no header with the columns {source!r} and {target!r}")
-    if line is None and (_has_header(path, top, known) if header is None else header):
-        line = top.index[0]
-
-    if line is None:
-        rows = _without_header(path, top)
-    else:
-        rows = _pick_columns(path, under_header(path, cells, line), pairs)
-    titles = cells.loc[: (top.index[0] if line is None else line) - 1]
-    codes, ids = pd.factorize(rows.iloc[:, :2].to_numpy(object).ravel())
-    check_rows(path, rows, ids, codes, titles, known)
-
-    notes = [f"title lines skipped in {path.name}: {len(titles)}"] if len(titles) else []
-    weights = None
-    if rows.shape[1] > 2:
-        weights = pd.to_numeric(rows.iloc[:, 2], errors="coerce").fillna(1).to_numpy(float)
-    if cells.shape[1] > rows.shape[1]:
-        notes.append(f"columns of {path.name} not used: {cells.shape[1] - rows.shape[1]}")
-    return EdgeTable(ids, codes.reshape(-1, 2).T, weights, tuple(notes))
-
-
-def _line_naming(cells: pd.DataFrame, pairs: list[tuple[str, str]]) -> int | None:
-    for line, row in cells.head(TITLE_ROWS).iterrows():
-        names = set(map(plain_name, row))
-        if any(a in names and b in names for a, b in pairs):
-            return line
-    return None
-
-
-def _has_header(path: Path, cells: pd.DataFrame, known: Collection[str]) -> bool:
-    first, rest = cells.iloc[0, :2].tolist(), set(cells.iloc[1:, :2].to_numpy(object).ravel())
-    if not first[0]:  # above the row numbers that pandas and R write
-        return True
-    if any(name in rest or name in known or WHOLE_NUMBER.fullmatch(name) for name in first):
-        return False
-    numbered = bool(rest) and all(map(WHOLE_NUMBER.fullmatch, rest - {""}))
-    if numbered or (known and rest <= set(known)):
-        return True
-    raise ValueError(
-        f"{path}, line {cells.index[0]}: is {first[0]!r}, {first[1]!r} a header or an edge? "
-        "Say header=True or header=False"
-    )
-
-
-def _without_header(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
-    counts = (cells != "").sum(axis=1)
-    if (uneven := counts != counts.iloc[0]).any():
-        line = uneven.idxmax()
+    settle_header(table, header, ends, known)
+    if not table.has_names and ends[0] is None and len(table.free()) > WIDEST:
         raise ValueError(
-            f"{path}, line {line}: {counts[line]} cells, where the first row has {counts.iloc[0]}"
+            f"{table.path} has {len(table.free()):,} columns without names, and is no square "
+            "matrix. If its rows are edges, say which columns are the ends: source=1, target=2"
         )
-    return cells.iloc[:, :3]
+    weight = table.take(None, ["weight"]) if len(table.free()) > 2 else None
+    found = read_ends(table, take_ends(table, ends), known, bipartite)
+    if not table.has_names and table.free() and looks_numeric(table.rows[table.free()[0]]):
+        weight = table.take(table.free()[0])
+    if weight is None:
+        return found
+    weights = read_numbers(table, table.rows[[weight]])[:, 0]
+    if (gaps := np.isnan(weights)).any():
+        table.notes.append(f"weights that are no numbers count as 1: {gaps.sum():,}")
+    return EdgeList(found.ids, found.edges, np.where(gaps, 1, weights))
 
 
-def _pick_columns(path: Path, table: pd.DataFrame, pairs: list[tuple[str, str]]) -> pd.DataFrame:
-    """The two ends, and the weight if a column is called that."""
-    names = {plain_name(name): name for name in table.columns}
-    weight = [names.pop("weight")] if "weight" in names and len(names) > 2 else []
-    for a, b in [*pairs, *WEAK_END_NAMES]:
-        if a in names and b in names:
-            return table[[names[a], names[b], *weight]]
-    if table.shape[1] - len(weight) != 2:
-        raise ValueError(
-            f"{path}: name the two ends with source= and target=, among {list(table.columns)}"
-        )
-    return table[[*table.columns.drop(weight), *weight]]
-
-
-def check_rows(
-    path: Path,
-    rows: pd.DataFrame,
-    ids: np.ndarray,
-    codes: np.ndarray,
-    titles: pd.DataFrame,
-    known: Collection[str],
+def settle_header(
+    table: Table, header: bool | None, ends: Ends, known: Collection[str], hints: Sequence[str] = ()
 ) -> None:
-    def refuse(marked: Any, reason: str) -> None:
-        if marked.any():
-            row = int(marked.argmax())
-            raise ValueError(
-                f"{path}, line {rows.index[row]}: {rows.iloc[row, :2].tolist()} {reason}"
-            )
+    """`hints` are names of other columns that mark a row as the header."""
+    if ends.count(None) == 1:
+        raise ValueError("source and target name two columns: give both, or neither")
+    widths = (table.rows != "").sum(axis=1)
+    if widths.max() < 2:
+        raise ValueError(f"{table.path} has one column, and needs two. Is separator= missing?")
+    table.start_at(first_line := (widths >= 2).idxmax())
+    by_name = ends[0] is not None and not str(ends[0]).isdigit()
+    pairs = [(plain_name(ends[0]), plain_name(ends[1]))] if by_name else END_NAMES
 
-    def ends(test: re.Pattern[str]) -> np.ndarray:
-        return np.array([test.fullmatch(name) is not None for name in ids], bool)[codes].reshape(
-            -1, 2
-        )
+    def is_header(names: set[str]) -> bool:
+        has_hint = not names.isdisjoint(hints) and not any(name[:1].isdigit() for name in names)
+        return has_hint or any(a in names and b in names for a, b in pairs)
 
-    if not len(rows):
-        raise ValueError(f"{path} holds no edges")
-    refuse(ends(re.compile("")).any(axis=1), "lacks one end of the edge")
-    refuse(ends(re.compile(r".*\n.*", re.DOTALL)).any(axis=1), "has a quote that is not closed")
-    spoilt = re.compile(r"\d(\.\d+)?E\+\d\d")
-    refuse(ends(spoilt).any(axis=1), "has an id that a spreadsheet has rounded")
+    if header is False or not table.find_header(is_header):
+        if header or (header is None and _starts_with_header(table, known)):
+            table.use_header(first_line)
+        else:
+            uneven = widths.loc[first_line:] != widths[first_line]
+            table.refuse(table.free()[0], uneven, "starts a row of another length than the first")
+    if table.rows.empty:
+        raise ValueError(f"{table.path} holds no edges")
+
+
+def _starts_with_header(table: Table, known: Collection[str]) -> bool:
+    row, below = table.rows.iloc[0].tolist(), table.rows.iloc[1:, :2].to_numpy(object)
+    later = set(below.ravel()) - {""}
+    question = f"{table.path}, line {table.rows.index[0]}: is {listed(row)} a header or an edge?"
+    doubt = ValueError(f"{question} Say header=True or header=False")
+    counting = [str(number) for number in range(len(row))]  # what pandas calls unnamed columns
+    if not row[0]:  # above the row numbers that pandas and R write
+        return row[1:] == counting[:-1] or not any(map(NUMBER.fullmatch, row))
+    if row == counting and not table.comments:
+        if later and not any(map(NUMBER.fullmatch, later)):
+            return True
+        makes_no_difference = len(row) == 2 and (below == ["1", "0"]).all(axis=1).any()
+        if table.separator != " " and not makes_no_difference:
+            raise doubt
+        table.notes.append(f"{listed(row)} is read as an edge; if it is a header, say header=True")
+    if any(name in later or name in known or NUMBER.fullmatch(name) for name in row[:2]):
+        return False
+    if later and (all(map(NUMBER.fullmatch, later)) or later.issubset(known)):
+        return True
+    if any(NUMBER.fullmatch(cell) or DATE.match(cell) for cell in row[2:]):
+        return False
+    raise doubt
+
+
+def take_ends(table: Table, ends: Ends) -> list[str]:
+    """The columns that the user names, that have the usual names, or that come first."""
+    if ends[0] is None:
+        free = table.free()
+        names = set(map(plain_name, free))
+        usual = [pair for pair in END_NAMES + WEAK_END_NAMES if names.issuperset(pair)]
+        if not usual and (len(free) < 2 or (len(free) > 2 and table.has_names)):
+            raise ValueError(f"{table.path}: choose source= and target= from: {listed(free)}")
+        ends = usual[0] if usual else (free[0], free[1])
+    return [str(table.take(end)) for end in ends]
+
+
+def read_ends(
+    table: Table, columns: list[str], known: Collection[str], bipartite: bool | None
+) -> EdgeList:
+    codes, spellings = pd.factorize(table.rows[columns].to_numpy(object).ravel())
+    merged, ids = pd.factorize(without_decimals(spellings))
+    edges = merged[codes].reshape(-1, 2).T
+
+    def matching(pattern: str | re.Pattern[str]) -> np.ndarray:
+        return pd.Series(ids, dtype=object).str.fullmatch(pattern).to_numpy(bool)[edges]
+
+    def refuse(marked: np.ndarray, reason: str) -> None:
+        for column, in_column in zip(columns, marked, strict=True):
+            table.refuse(column, in_column, reason)
+
+    refuse(matching(""), "is blank, so the row lacks one end of its edge")
+    refuse(matching(r"(?s).*\n.*"), "has a quote that is not closed")
+    refuse(matching(r"\d(\.\d+)?E\+\d\d"), "is an id that a spreadsheet has rounded")
     if not known:  # otherwise the node table vouches for every id
-        words = [re.compile("|".join(side), re.IGNORECASE) for side in zip(*END_WORDS, strict=True)]
-        refuse(ends(words[0])[:, 0] & ends(words[1])[:, 1], "looks like a header among the edges")
-        odd = ~ends(WHOLE_NUMBER).all(axis=1)
-        if odd.sum() <= 2 < len(rows) - odd.sum():
-            refuse(
-                odd,
-                "is no pair of numbers like the rest; remove it, or list it in a node table",
-            )
-    for line, row in titles.iterrows():
-        if row.iloc[0] in ids and not WHOLE_NUMBER.fullmatch(row.iloc[0]):
-            raise ValueError(
-                f"{path}, line {line}: {row.iloc[0]!r} is a node, but its row is no edge"
-            )
+        starts, stops = matching("(?i)" + "|".join(SOURCES)), matching("(?i)" + "|".join(TARGETS))
+        table.refuse(columns[0], starts[0] & stops[1], "looks like a header among the edges")
+        words = ~matching(WHOLE_NUMBER)
+        odd_rows = words.any(axis=0).sum()
+        if odd_rows <= 2 < len(table.rows) - odd_rows:
+            refuse(words, "is no whole number like the rest; remove it, or list it in a node table")
+    for line, title in table.titles.items():
+        if title in ids and not NUMBER.fullmatch(title):
+            raise ValueError(f"{table.path}, line {line}: {listed([title])} is a node, but no edge")
+    if bipartite or (bipartite is None and konect_kind(table.comments) == "bip"):
+        table.notes.append("the ends are two kinds of node, such as 'left 1' and 'right 1'")
+        ids, edges = as_two_kinds(ids, edges)
+    return EdgeList(ids, edges)

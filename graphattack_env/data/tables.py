@@ -1,110 +1,86 @@
-"""A graph from an edge table and an optional node table."""
+"""A graph from a text file of edges and an optional node table."""
 
 import os
-import re
-import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 
+from graphattack_env.data import node_table
+from graphattack_env.data.arrays import as_ids
 from graphattack_env.data.assemble import Supplied
-from graphattack_env.data.edge_table import WHOLE_NUMBER, read_edge_table
-from graphattack_env.data.node_table import NodeTable, read_feature_lists
-from graphattack_env.data.objects import as_ids
+from graphattack_env.data.cells import Column, Table
+from graphattack_env.data.edge_formats import without_attributes
+from graphattack_env.data.edge_table import read_edge_table
+from graphattack_env.data.feature_lists import read_feature_lists
+from graphattack_env.data.ids import check_spelling, in_order, typed
+from graphattack_env.data.matrices import is_matrix_market, read_matrix_market, read_matrix_table
 from graphattack_env.data.splits import split_from_names
-
-PLAIN_INT = re.compile(r"0|-?[1-9][0-9]{0,99}")
+from graphattack_env.data.text import read_text
 
 
 def read_tables(
     path: Path,
     nodes: str | os.PathLike[str] | None = None,
     id: str | None = None,
-    label: str | None = None,
-    split: str | None = None,
+    label: Column = None,
+    split: Column = None,
     features: Sequence[str] | None = None,
     feature_file: str | os.PathLike[str] | None = None,
     missing_label: str | None = None,
-    source: str | None = None,
-    target: str | None = None,
+    source: Column = None,
+    target: Column = None,
     header: bool | None = None,
+    matrix: bool | None = None,
+    bipartite: bool | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
 ) -> Supplied:
     """Nodes come in the order of the node table, and otherwise in the order of their ids."""
     if nodes is None and (id or label or split or features):
         raise ValueError("id, label, split and features name columns of a node table: give nodes=")
-    table = None if nodes is None else NodeTable(Path(nodes), id)
-    listed = [] if table is None else table.ids.tolist()
-    found = read_edge_table(path, set(listed), source, target, header)
-    unlisted = _in_order(set(found.ids) - set(listed))
-    names, notes = [*listed, *unlisted], list(found.notes)
+    text = read_text(path, encoding)
+    links = None if is_matrix_market(text) else Table(without_attributes(text), separator, decimal)
+    table = None if nodes is None else Table(read_text(Path(nodes), encoding), separator, decimal)
+    known = [] if table is None else node_table.read_ids(table, id, links)
+    if links is None:
+        found = read_matrix_market(text, bipartite)
+    else:
+        square = None if source else read_matrix_table(links, matrix)
+        found = square or read_edge_table(links, header, (source, target), set(known), bipartite)
+    unlisted = in_order(set(found.ids) - set(known))
+    check_spelling(path, known, unlisted)
+    names = [*known, *unlisted]
 
     x = labels = parts = None
     if table is not None:
-        totals = table.ids.tail(1).str.fullmatch(r"(?i)(grand )?totals?|sum")
-        if totals.any() and listed[-1] not in found.ids:
-            table.refuse(table.ids, totals, "has no edge and looks like a row of totals. Remove it")
-        labels = table.labels(label, missing_label)
-        words = table.take(split, ("split",))
-        parts = None if words is None else split_from_names(words.tolist())
-        x, used = table.features(() if feature_file and features is None else features)
-        # A table may list the labelled nodes alone. Any other mismatch is a mistake.
-        if unlisted and (x is not None or not set(listed) <= set(found.ids)):
-            raise ValueError(_mismatch(path, table, unlisted, set(found.ids)))
+        words = table.take(split, ["split"])
+        parts = None if words is None else split_from_names(table.rows[words].str[:40].tolist())
+        label = label or (None if features else node_table.default_label(table))
+        labels = node_table.read_labels(table, label, missing_label)
+        x = node_table.read_features(table, () if feature_file and not features else features)
+        node_table.check_against_edges(table, known, set(found.ids), complete=x is not None)
         if labels is not None:
             labels = np.concatenate([labels, np.full(len(unlisted), None)])
-        unused = [name for name in table.table.columns if name not in table.taken]
-        for what, columns in (("features", used), ("node columns not used", unused)):
-            notes += [f"{what}: {_brief(columns)}"] if columns else []
-    check_spelling(path, names, unlisted)
     if feature_file is not None:
         lists = read_feature_lists(Path(feature_file), names)
-        x = lists if x is None else np.hstack([x, lists])
+        x = lists if x is None else sp.hstack([sp.csr_array(x), lists], format="csr")
 
     edges = pd.Index(names, object).get_indexer(found.ids)[found.edges]
-    keys = np.unique(edges[0] * len(names) + edges[1])
-    mirrored = np.isin(edges[1] * len(names) + edges[0], keys) & (edges[0] != edges[1])
+    u, v = edges
+    lists_both_directions = np.isin(v * len(names) + u, u * len(names) + v).all()
+    notes = [note for read in (links, table) if read is not None for note in read.all_notes()]
     return Supplied(
         len(names),
         edges,
         x,
         labels,
         parts,
-        ids=as_ids(list(map(int, names)) if all(map(PLAIN_INT.fullmatch, names)) else names),
+        ids=as_ids(typed(names)),
         weights=found.weights,
-        both_ways=not mirrored[edges[0] != edges[1]].all(),  # else it lists both directions itself
+        both_ways=not lists_both_directions,
         notes=tuple(notes),
     )
-
-
-def _in_order(ids: set[str]) -> list[str]:
-    numbered = all(WHOLE_NUMBER.fullmatch(name) and len(name) < 100 for name in ids)
-    return sorted(sorted(ids), key=int) if numbered else sorted(ids)
-
-
-def _brief(names: Sequence[str]) -> str:
-    return ", ".join(names[:8]) + (f" and {len(names) - 8:,} more" if len(names) > 8 else "")
-
-
-def _mismatch(path: Path, table: NodeTable, unlisted: list[str], ids: set[str]) -> str:
-    fitting = [name for name, column in table.table.items() if ids <= set(column)]
-    return (
-        f"{len(unlisted):,} ids in {path}, such as {unlisted[0]!r}, are not in the column "
-        f"{table.ids.name!r} of {table.path}"
-        + (f". Did you mean id={fitting[0]!r}?" if fitting else "")
-    )
-
-
-def check_spelling(path: Path, names: list[str], unlisted: list[str]) -> None:
-    """Ids that only a node table could tell apart are probably one node, typed twice."""
-    spelt: dict[str, str] = {}
-    doubtful = set(unlisted)
-    for name in names if unlisted else ():
-        plain = unicodedata.normalize("NFKC", name).casefold()
-        first = spelt.setdefault(re.sub(r"^(\d+)\.0+$", r"\1", plain), name)
-        if first != name and name in doubtful:
-            raise ValueError(
-                f"{path} has the ids {first!r} and {name!r}. Spell one node one way, or list both "
-                "in a node table if they differ"
-            )

@@ -1,0 +1,83 @@
+"""From a file to its text: unpacked, within the size limit, and decoded."""
+
+import lzma
+import math
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import charset_normalizer
+from pandas.io.common import get_handle
+
+MAX_BYTES = 4 * 10**9
+MAX_UNPACKED_BYTES = 10**9  # lower, as the only way to learn this size is to unpack the file
+COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
+DAMAGED = (EOFError, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
+UNICODE = ("utf_8", "utf_16", "utf_32")
+ENCODINGS = (*UNICODE, "cp1252", "cp1251", "cp932", "gb18030", "cp949")  # the likeliest first
+GARBLED = 0.2  # charset-normalizer's own bound on how odd real text looks
+
+
+@dataclass(frozen=True)
+class Text:
+    path: Path
+    content: str  # with Unix line ends
+    notes: tuple[str, ...]  # which say so if the encoding is a guess
+
+
+def read_text(path: Path, encoding: str | None = None, limit: int = MAX_BYTES) -> Text:
+    return decode(path, read_bytes(path, limit), encoding)
+
+
+def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
+    if path.suffix.lower() in COMPRESSED:
+        limit = min(limit, MAX_UNPACKED_BYTES)
+    with path.open("rb"):  # a missing or forbidden file keeps its own error
+        try:
+            with get_handle(path, "rb", compression="infer", is_text=False) as opened:
+                opened.handle.seek(limit)  # which keeps nothing in memory
+                if not opened.handle.read(1):
+                    opened.handle.seek(0)
+                    return opened.handle.read()
+        except (*DAMAGED, OSError, ValueError, ImportError, RuntimeError) as error:
+            raise ValueError(f"cannot unpack {path}: {shortened(error)}") from None
+    raise ValueError(f"{path} holds more than the limit of {limit:,} bytes")
+
+
+def decode(path: Path, data: bytes, encoding: str | None = None) -> Text:
+    notes = []
+    if encoding is None:
+        # The library's own first choice is often wrong for a table, even for valid UTF-8.
+        matches = charset_normalizer.from_bytes(
+            data, cp_isolation=list(ENCODINGS), threshold=math.inf, preemptive_behaviour=False
+        )
+        encoding = min(matches, key=_rank).encoding if matches else "utf_8"
+        if encoding not in UNICODE:
+            notes.append(f"{path.name} is read as {encoding}; if names look wrong, say encoding=")
+    try:
+        text = data.decode(encoding).removeprefix("\ufeff")
+    except (UnicodeError, LookupError):
+        raise ValueError(f"{path} is not {encoding} text. Name its encoding=") from None
+    if "\0" in text:
+        raise ValueError(f"{path} holds NUL bytes. If it is text, try encoding='utf-16-le'")
+    return Text(path, text.replace("\r\n", "\n").replace("\r", "\n"), tuple(notes))
+
+
+def _rank(match: charset_normalizer.CharsetMatch) -> tuple[bool, int]:
+    garbled = match.encoding not in UNICODE and match.chaos > GARBLED
+    return garbled, ENCODINGS.index(match.encoding)
+
+
+def shortened(value: object, most: int = 150) -> str:
+    """A cell or a library's error, cut to fit in a message."""
+    text = " ".join(str(value).splitlines())
+    return text if len(text) <= most else f"{text[:most]}..."
+
+
+def listed(names: Sequence[object], most: int = 8) -> str:
+    """The first few names, for a message."""
+    shown = ", ".join(shortened(name, 30) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
