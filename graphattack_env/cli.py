@@ -1,5 +1,6 @@
 """The `graphattack` command."""
 
+import io
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,6 +15,8 @@ from graphattack_env.core.naming import literal, options_of
 from graphattack_env.core.progress import console
 from graphattack_env.core.references import is_reference
 from graphattack_env.envs.registration import NAMESPACE, find_kind
+
+TIMED_OPTIONS = {"time", "time_format", "period", "history"}
 
 
 @dataclass(frozen=True)
@@ -40,14 +43,42 @@ class Files:
     """The edge table's column for the other end."""
     header: bool | None = None
     """Whether the edge table starts with a header, where that is not evident."""
+    matrix: bool | None = None
+    """Whether the table is an adjacency matrix, where that is not evident."""
+    bipartite: bool | None = None
+    """Whether the two ends of an edge are two kinds of node, each with its own ids."""
+    encoding: str | None = None
+    """The encoding of the text, such as cp1250, where the guess is wrong."""
+    separator: str | None = None
+    """The character between cells, where that is not evident. A space means any whitespace."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, where a number such as 1.000 can be read two ways."""
+    use_node_attr: bool = False
+    """For a TU set: put the node attributes before the one-hot node labels."""
+    use_edge_attr: bool = False
+    """For a TU set: put the edge attributes before the one-hot edge labels."""
+    classes: int | None = None
+    """Confirms that the labels really have this many classes."""
+    simplify: bool = False
+    """Judge your model on the undirected, simple and unweighted graph."""
     largest_component: bool = False
     """Keep only the largest connected component."""
     time: str | None = None
     """For links over time: the edge table's column of times."""
+    time_format: str | None = None
+    """For links over time: day-first, month-first, s, ms, us, ns, D, or a format for strptime."""
     period: str | None = None
-    """For links over time: the length of a snapshot, in seconds or such as 14D."""
+    """For links over time: the length of a snapshot, in seconds or such as 14D or 1M."""
     history: int | None = None
     """For links over time: how many snapshots a prediction sees."""
+
+    def options(self) -> dict[str, Any]:
+        """Those that are set, under the names that the loaders take."""
+        defaults = vars(Files())
+        options = {name: value for name, value in vars(self).items() if value != defaults[name]}
+        if "split_column" in options:
+            options["split"] = options.pop("split_column")
+        return options
 
 
 @dataclass(frozen=True)
@@ -60,6 +91,8 @@ class Environment:
     """sbm, components, families, karate, cora, citeseer, pubmed, a TU set, drift, or a path."""
     victim: str | None = None
     """gcn, sage, gin, gat, s2v, fastgcn, evolvegcn-h or -o, or your own as file.py:function."""
+    output: Literal["logits", "probabilities", "labels"] | None = None
+    """What your own model returns, where that is not evident."""
     defense: tuple[str, ...] = ()
     """Defenses such as jaccard or svd:rank=100, or your own as file.py:function."""
     poisoned: bool = False
@@ -89,18 +122,16 @@ class Environment:
         for name in ("victim", "edits", "feedback", "victim_seed", "window", "device"):
             keywords[name] = getattr(self, name)
         keywords |= {name: getattr(self, name) for name in ("defense", "poisoned", "feature_flips")}
-        options = {name: value for name, value in vars(self.files).items() if value is not None}
-        if not self.files.largest_component:
-            del options["largest_component"]
-        if "split_column" in options:
-            options["split"] = options.pop("split_column")
+        if self.output is not None:
+            keywords["output"] = self.output
+        options = self.files.options()
         task = "Graph" if rewire else "Node"
         if self.dataset is not None:
-            timed = options.keys() & {"time", "period", "history"} or "Link" in (self.env or "")
+            timed = options.keys() & TIMED_OPTIONS or "Link" in (self.env or "")
             load = ga.load_history if timed else ga.load_dataset
             keywords["dataset"] = load(self.dataset, seed=self.victim_seed, **options)
             task = keywords["dataset"].graph.task.title()
-        elif self.files != Files():
+        elif options:
             raise ValueError("the options for reading files need --dataset")
         kind = find_kind(self.env or f"{task}{'Rewire' if rewire else 'EdgeFlip'}")
         return gym.make(f"{NAMESPACE}/{kind.name}", **keywords)
@@ -122,7 +153,6 @@ class Train:
 
     def run(self) -> None:
         from graphattack_env.core.storage import content_hash
-        from graphattack_env.core.threat import Mismatch
         from graphattack_env.envs.single import problem_of
 
         env = self.environment.make(rewire=(self.agent or "").startswith("rewatt"))
@@ -136,15 +166,10 @@ class Train:
         out = self.out or Path("runs", f"{data}-{algorithm}-{key}")
         device = self.environment.device
         trained = ga.train(env, algorithm, seed=self.seed, out=out, device=device, **settings)
-        attacks = ["random", trained, "gradient", "exhaustive"]
-        try:
-            table = ga.compare(env, attacks, seed=self.seed)
-        except Mismatch as error:
-            console.print(f"Leaving out the optimum: {error}", soft_wrap=True)
-            table = ga.compare(env, attacks[:-1], seed=self.seed)
-        print(table)
+        table, remarks = _compare_with_optimum(env, ["random", trained, "gradient"], seed=self.seed)
         table.save(out)
-        print(f"The agent, its logs and these results are in {out}. Open {out / 'report.html'}")
+        _show(table, *remarks)
+        _show(f"The agent, its logs and these results are in {out}. Open {out / 'report.html'}")
 
 
 @dataclass(frozen=True)
@@ -152,8 +177,9 @@ class Compare:
     """Run attacks on the same cases and print a table."""
 
     environment: Environment = field(default_factory=Environment)
-    attacks: tuple[str, ...] = ("random", "gradient", "exhaustive")
-    """Names of attacks, file.py:function, folders of agents, or saved reports to replay."""
+    attacks: tuple[str, ...] | None = None
+    """Names of attacks, file.py:function, folders of agents, or saved reports to replay.
+    Default: random, gradient, and exhaustive where it is feasible."""
     agent: tuple[Path, ...] = ()
     """Folders of trained agents to add to the attacks."""
     split: Literal["train", "val", "test"] = "test"
@@ -171,21 +197,25 @@ class Compare:
         from graphattack_env.envs.single import problem_of
         from graphattack_env.evaluation.targets import from_text
 
-        attacks = [*map(self._load, self.agent), *map(self._named, self.attacks)]
+        names = ("random", "gradient") if self.attacks is None else self.attacks
+        attacks = [*map(self._load, self.agent), *map(self._named, names)]
         rewire = any(isinstance(a, ga.Agent) and "Rewire" in a.trained_on["env"] for a in attacks)
         env = self.environment.make(rewire)
-        targets = from_text(problem_of(env), self.targets)
-        table = ga.compare(
-            env,
-            attacks,
-            seed=self.seed,
-            split=self.split,
-            max_queries=self.max_queries,
-            targets=targets,
-        )
-        print(table)
-        if self.out is not None:
-            table.save(self.out)
+        settings: dict[str, Any] = {
+            "seed": self.seed,
+            "split": self.split,
+            "max_queries": self.max_queries,
+            "targets": from_text(problem_of(env), self.targets),
+        }
+        if self.attacks is None:
+            table, remarks = _compare_with_optimum(env, attacks, **settings)
+        else:
+            table, remarks = ga.compare(env, attacks, **settings), []
+        try:
+            if self.out is not None:
+                table.save(self.out)
+        finally:  # a folder that cannot be written must not cost the results
+            _show(table, *remarks)
 
     def _load(self, path: Path) -> Any:
         if path.is_file() and path.name != "agent.json":
@@ -223,16 +253,37 @@ class Study:
 
         out = self.out or Path("runs", self.file.stem)
         if self.dry_run:
-            return print(running.dry_run(self.file, out, self.shard))
+            return _show(running.dry_run(self.file, out, self.shard))
         if self.verify:
             count, faults = running.verify(self.file, out)
-            print(*faults, f"{count - len(faults):,} of {count:,} cells verified", sep="\n")
+            _show(*faults, f"{count - len(faults):,} of {count:,} cells verified")
             sys.exit(1 if faults else None)
         where = {"workers": self.workers, "scheduler": self.scheduler, "shard": self.shard}
         results = running.run_study(self.file, out, **where)  # type: ignore[arg-type]
-        print(results, f"The tables and report.html are in {out}", sep="\n")
+        _show(results, f"The tables and report.html are in {out}")
         if results.failed:
             sys.exit(f"error: {len(results.failed):,} cells failed; see {out / 'failures'}")
+
+
+def _compare_with_optimum(
+    env: gym.Env[Any, Any], attacks: list[Any], **settings: Any
+) -> tuple[Any, list[str]]:
+    """The table with a row for `exhaustive`, or else without it and with the reason."""
+    from graphattack_env.core.threat import Mismatch
+
+    try:
+        return ga.compare(env, [*attacks, "exhaustive"], **settings), []
+    except Mismatch as error:
+        reason = f"Leaving out the optimum: {error}"
+    return ga.compare(env, attacks, **settings), [reason]  # another attack's refusal comes again
+
+
+def _show(*parts: object) -> None:
+    """Print each on a line, with plain stand-ins where the terminal lacks a table's symbols."""
+    text = "\n".join(map(str, parts))
+    if not (sys.stdout.encoding or "utf").lower().startswith("utf"):
+        text = text.replace("─", "-").replace("Δ", "d")
+    print(text)
 
 
 Command = (
@@ -243,6 +294,8 @@ Command = (
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # ids and paths may be in any script
+        sys.stdout.reconfigure(errors="backslashreplace")
     config = (tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff)
     command = tyro.cli(
         Command,

@@ -1,3 +1,5 @@
+import inspect
+import io
 import subprocess
 import sys
 import time
@@ -7,7 +9,11 @@ import pandas as pd
 import pytest
 
 import graphattack_env as ga
-from graphattack_env.cli import main
+from graphattack_env.cli import Files, main
+from graphattack_env.data.markup import read_gml
+from graphattack_env.data.snapshots import read_timed_edges
+from graphattack_env.data.tables import read_tables
+from graphattack_env.data.tu import read_tu
 
 ROOT = Path(__file__).parents[1]
 SMALL = ["--dataset", "sbm:nodes=200"]
@@ -65,13 +71,73 @@ def test_own_model_and_files(tmp_path, monkeypatch, function):
 
 
 @pytest.mark.parametrize(
+    ("arguments", "reason"),
+    [("--budget 9", "exhaustive would need"), ("--env GlobalEdgeFlip --budget 2", "global task")],
+)
+def test_the_default_optimum_is_left_out_where_it_is_refused(tmp_path, capsys, arguments, reason):
+    main(["compare", *SMALL, *arguments.split(), "--out", str(tmp_path)])
+    assert pd.read_csv(tmp_path / "table.csv").attack.tolist() == ["random", "gradient"]
+    last_line = capsys.readouterr().out.splitlines()[-1]
+    assert last_line.startswith("Leaving out the optimum")
+    assert reason in last_line
+
+
+STUDY = """
+env = "NodeEdgeFlip-v0"
+datasets = [{ name = "граф", source = "граф.csv", nodes = "n.csv" }]
+attacks = ["random"]
+"""
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "compare --dataset граф.csv --nodes n.csv --attacks random",
+        "train --dataset граф.csv --nodes n.csv --episodes 20",
+        "study study.toml --workers 1",
+        "study study.toml --dry-run",
+    ],
+)
+def test_a_terminal_without_unicode(tmp_path, monkeypatch, arguments):
+    monkeypatch.chdir(tmp_path)
+    edges = "".join(f"ж{v},ж{(v + 2) % 30}\n" for v in range(30))
+    Path("граф.csv").write_text(f"source,target\n{edges}", "utf-8")
+    nodes = "".join(f"ж{v},{v % 2},{v % 2}\n" for v in range(30))
+    Path("n.csv").write_text(f"id,label,размер\n{nodes}", "utf-8")
+    Path("study.toml").write_text(STUDY, "utf-8")
+    terminal = io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True)
+    monkeypatch.setattr(sys, "stdout", terminal)
+    main([*arguments.split(), "--out", "итог"])
+    printed = terminal.buffer.getvalue().decode("cp1252")
+    assert "random" in printed
+    assert "\\u0433\\u0440" in printed
+    assert "\\u2500" not in printed
+    assert Path("итог/report.html").exists() == ("--dry-run" not in arguments)
+
+
+def test_results_are_saved_before_they_are_printed(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.StringIO())
+    sys.stdout.close()
+    with pytest.raises(SystemExit):
+        main(["compare", *SMALL, "--attacks", "random", "--out", str(tmp_path)])
+    assert (tmp_path / "table.csv").exists()
+
+
+def test_each_option_of_a_reader_has_a_flag():
+    readers = (read_tables, read_timed_edges, read_tu, read_gml)
+    options = {name for reader in readers for name in inspect.signature(reader).parameters}
+    assert options - set(vars(Files())) == {"path", "split"}
+    assert Files(header=False, split_column="part").options() == {"header": False, "split": "part"}
+
+
+@pytest.mark.parametrize(
     ("arguments", "cause"),
     [
         ("compare --budget 1.0", "budget must be"),
         ("compare --attacks gradeint", "Did you mean 'gradient'"),
         ("compare --victim absent.py:f", "no Python file"),
         ("compare --agent runs/absent", "no saved agent"),
-        ("compare --budget 9", "exhaustive would need"),
+        ("compare --budget 9 --attacks random exhaustive", "exhaustive would need"),
         ("train --env NodeFlip", "Did you mean 'NodeEdgeFlip-v0'"),
         ("train --budget 0", "nothing to learn"),
     ],
