@@ -4,6 +4,7 @@ import io
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -61,6 +62,8 @@ class Files:
     """Confirms that the labels really have this many classes."""
     simplify: bool = False
     """Judge your model on the undirected, simple and unweighted graph."""
+    draw_split: bool = False
+    """Your model was trained on the split that ga.load_dataset draws for data without one."""
     largest_component: bool = False
     """Keep only the largest connected component."""
     time: str | None = None
@@ -128,7 +131,7 @@ class Environment:
         task = "Graph" if rewire else "Node"
         if self.dataset is not None:
             timed = options.keys() & TIMED_OPTIONS or "Link" in (self.env or "")
-            load = ga.load_history if timed else ga.load_dataset
+            load = ga.load_history if timed else partial(ga.load_dataset, draw_split=False)
             keywords["dataset"] = load(self.dataset, seed=self.victim_seed, **options)
             task = keywords["dataset"].graph.task.title()
         elif options:

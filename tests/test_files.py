@@ -240,8 +240,7 @@ def test_files_that_cannot_be_read_are_refused_at_once(tmp_path):
         ("utf-8", "zoe\u0308\xa0\u200bx"),
         ("utf-16", "Muñoz"),
         ("utf-32", "Muñoz"),
-        ("cp1251", "Людмила Фёдоровна"),
-        ("cp932", "たなか 太郎"),
+        ("utf-8", "東京_1§¶"),
     ],
 )
 def test_encodings(tmp_path, encoding, name):

@@ -3,10 +3,12 @@
 import ast
 import difflib
 import inspect
+import textwrap
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+LONGEST_LIST = 300  # characters
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:
@@ -14,7 +16,8 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> str:
     choices = list(known)
     close = difflib.get_close_matches(str(name), choices, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
-    return f"unknown {kind} {name!r}.{hint} Choose from: {', '.join(choices) or 'nothing'}"
+    listed = textwrap.shorten(", ".join(choices), LONGEST_LIST, placeholder=" ...")
+    return f"unknown {kind} {name!r}.{hint} Choose from: {listed or 'nothing'}"
 
 
 def literal(text: str) -> Any:

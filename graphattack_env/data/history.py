@@ -43,7 +43,7 @@ def load_history(
     """Load snapshots by name, from a table of timed edges, or from a list of PyG `Data`.
 
     `history` is how many snapshots a prediction sees, and `seed` draws the cases. `simplify` is as
-    in `load_dataset`. A table takes options such as `period`, `time`, `source` and `target`.
+    in `load_dataset`. The options of a table are in docs/files.md.
     """
     if isinstance(source, Dataset):
         if options or simplify or history is not None:

@@ -16,6 +16,7 @@ from graphattack_env.core.naming import unknown
 from graphattack_env.data.arrays import as_array, as_features, as_ids, as_labels
 from graphattack_env.data.assemble import Supplied, check_size
 from graphattack_env.data.splits import split_from_names
+from graphattack_env.data.text import listed
 
 LABEL_NAMES = ("y", "label", "class", "value")
 
@@ -76,7 +77,7 @@ def from_networkx(
         weights=np.array([w if isinstance(w, Number) else 1 for *_, w in links], float),
         both_ways=not graph.is_directed(),
         indexed=label == "y",
-        notes=(f"node attributes not used: {', '.join(unused)}",) if unused else (),
+        notes=(f"node attributes not used: {listed(unused)}",) if unused else (),
     )
 
 

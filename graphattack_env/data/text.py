@@ -16,9 +16,7 @@ MAX_BYTES = 4 * 10**9
 MAX_UNPACKED_BYTES = 10**9  # lower, as the only way to learn this size is to unpack the file
 COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
 DAMAGED = (EOFError, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
-UNICODE = ("utf_8", "utf_16", "utf_32")
-ENCODINGS = (*UNICODE, "cp1252", "cp1251", "cp932", "gb18030", "cp949")  # the likeliest first
-GARBLED = 0.2  # charset-normalizer's own bound on how odd real text looks
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 
 
 @dataclass(frozen=True)
@@ -50,12 +48,13 @@ def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
 def decode(path: Path, data: bytes, encoding: str | None = None) -> Text:
     notes = []
     if encoding is None:
-        # The library's own first choice is often wrong for a table, even for valid UTF-8.
-        matches = charset_normalizer.from_bytes(
-            data, cp_isolation=list(ENCODINGS), threshold=math.inf, preemptive_behaviour=False
-        )
-        encoding = min(matches, key=_rank).encoding if matches else "utf_8"
-        if encoding not in UNICODE:
+        # Ids look like noise, so only one byte is scored for how much it looks like prose. What
+        # counts is that all bytes decode.
+        match = charset_normalizer.from_bytes(
+            data, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=ENCODINGS
+        ).best()
+        encoding = "utf_8" if match is None else match.encoding
+        if encoding == "cp1252":
             notes.append(f"{path.name} is read as {encoding}; if names look wrong, say encoding=")
     try:
         text = data.decode(encoding).removeprefix("\ufeff")
@@ -64,11 +63,6 @@ def decode(path: Path, data: bytes, encoding: str | None = None) -> Text:
     if "\0" in text:
         raise ValueError(f"{path} holds NUL bytes. If it is text, try encoding='utf-16-le'")
     return Text(path, text.replace("\r\n", "\n").replace("\r", "\n"), tuple(notes))
-
-
-def _rank(match: charset_normalizer.CharsetMatch) -> tuple[bool, int]:
-    garbled = match.encoding not in UNICODE and match.chaos > GARBLED
-    return garbled, ENCODINGS.index(match.encoding)
 
 
 def shortened(value: object, most: int = 150) -> str:
