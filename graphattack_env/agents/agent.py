@@ -11,7 +11,12 @@ import torch
 
 from graphattack_env.agents.encoder import Encoder
 from graphattack_env.agents.states import collate, unpad
-from graphattack_env.core.storage import atomic, read_versioned, write_versioned
+from graphattack_env.core.storage import (
+    atomic,
+    read_versioned,
+    refuse_to_replace_newer,
+    write_versioned,
+)
 from graphattack_env.core.threat import Mismatch
 from graphattack_env.envs.episodes import Observation
 from graphattack_env.envs.problem import Problem, find_device
@@ -62,6 +67,7 @@ class Agent:
     def save(self, folder: str | Path) -> None:
         """Write `agent.json` and the weights. An agent that was there stays whole until then."""
         folder = Path(folder)
+        refuse_to_replace_newer(folder / MANIFEST, FORMAT, VERSION)
         tensors = {name: value.cpu() for name, value in self.network.state_dict().items()}
         weights = safetensors.torch.save(tensors)
         file = _weights_name(weights)

@@ -13,6 +13,7 @@ from stable_baselines3.common.logger import Logger
 from graphattack_env.agents.encoder import Encoder
 from graphattack_env.agents.learner import Learner, Round, Settings
 from graphattack_env.agents.sb3 import GraphPolicy, SB3VecEnv
+from graphattack_env.core.seeding import generator_lock
 from graphattack_env.envs.problem import Problem
 from graphattack_env.envs.vector import AttackVectorEnv
 
@@ -75,8 +76,8 @@ class PPO(Learner):
 @contextmanager
 def _own_randomness(seed: int) -> Iterator[None]:
     """SB3 draws from the global generators. Seed them, and give them back as they were."""
-    state = np.random.get_state()  # noqa: NPY002
-    with torch.random.fork_rng(range(torch.cuda.device_count())):
+    with generator_lock(), torch.random.fork_rng(range(torch.cuda.device_count())):
+        state = np.random.get_state()  # noqa: NPY002
         torch.manual_seed(seed)
         np.random.seed(seed)  # noqa: NPY002
         try:

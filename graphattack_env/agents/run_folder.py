@@ -13,9 +13,10 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from graphattack_env.agents.agent import MANIFEST
+from graphattack_env.core.checksums import BLANK, Damaged, read_metadata, verify, with_checksum
 from graphattack_env.core.storage import atomic, check_version
 
-FORMAT, VERSION = "graphattack-checkpoint", 1
+FORMAT, VERSION = "graphattack-checkpoint", 2  # version 1 has no checksum
 
 
 @dataclass
@@ -56,13 +57,18 @@ class RunFolder:
     def load(self) -> tuple[Progress, dict[str, Tensor]] | None:
         if not self.checkpoint.exists():
             return None
+        content = self.checkpoint.read_bytes()
         try:
-            with safetensors.safe_open(self.checkpoint, "pt") as file:
-                header = json.loads((file.metadata() or {}).get("run", "null"))
-                tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-        except SafetensorError as error:
-            raise ValueError(f"{self.checkpoint} is damaged: {error}") from error
-        before = check_version(header, self.checkpoint, FORMAT, VERSION)["identity"]
+            header = json.loads(read_metadata(content).get("run", "null"))
+            check_version(header, self.checkpoint, FORMAT, VERSION)
+            verify(content, header["format_version"])
+            tensors = safetensors.torch.load(content)
+        except (Damaged, SafetensorError, json.JSONDecodeError) as error:
+            raise ValueError(
+                f"{self.checkpoint} is damaged: {error}. Restore it from a copy, or train again "
+                "in another folder"
+            ) from error
+        before = header["identity"]
         if changed := [key for key, value in self.identity.items() if before.get(key) != value]:
             key = changed[0]
             raise FileExistsError(
@@ -73,10 +79,10 @@ class RunFolder:
 
     def save(self, progress: Progress, tensors: dict[str, Tensor]) -> None:
         header = {"format": FORMAT, "format_version": VERSION, "identity": self.identity}
-        metadata = {"run": json.dumps(header | {"progress": asdict(progress)})}
+        metadata = {"run": json.dumps(header | {"progress": asdict(progress)})} | BLANK
         content = safetensors.torch.save({k: v.cpu().clone() for k, v in tensors.items()}, metadata)
         with atomic(self.checkpoint) as draft:
-            draft.write_bytes(content)
+            draft.write_bytes(with_checksum(content))
 
     def log(self, history: list[dict[str, float]]) -> None:
         """Record the last row. Rows that a killed run wrote after its checkpoint are replaced."""

@@ -4,10 +4,7 @@ Kernels allocate nothing. Without allocation Numba needs no reference counts, wh
 cost more than the arithmetic of a small query.
 """
 
-import functools
-import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -16,30 +13,20 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
-from graphattack_env.core.storage import cache_folder, content_hash
+from graphattack_env.core.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 OPTIONS = {"_nrt": False, "error_model": "numpy"}
-FEEDS_KERNELS = re.compile(rb"@kernel|@helper|@inline|@intrinsic|[A-Z] = range\(")
 
 intp = cast(Callable[[Any], int], np.intp)
 """Numba compiles a function again for each integer type. This casts to one of them."""
 
 
-@functools.cache
-def _kernel_folder() -> Path:
-    # Numba notices a change to a kernel's own file, but not to its helpers or its constants.
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    return cache_folder("kernels") / content_hash(*filter(FEEDS_KERNELS.search, sources))
-
-
 def kernel(function: Function, parallel: bool = False) -> Function:
     """A function for Python to call. It is compiled on first use and kept on disk."""
-    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_kernel_folder())
-    try:
-        return numba.njit(cache=True, nogil=True, parallel=parallel, **OPTIONS)(function)
-    finally:
-        numba.config.CACHE_DIR = previous
+    dispatcher = numba.njit(nogil=True, parallel=parallel, **OPTIONS)(function)
+    dispatcher._cache = KernelCache(function)
+    return dispatcher
 
 
 def helper(function: Function) -> Function:
