@@ -39,7 +39,7 @@ def _search(agent: Agent, problem: Problem, targets: np.ndarray, beam: int) -> I
     merit = np.full(len(targets) * beam, -np.inf)  # of each line of picks; -inf is an empty place
     merit[firsts] = 0
     while len(live := np.flatnonzero(~boards.done)):
-        scores = agent.scores(episodes.observe(copy=False), live)
+        scores = agent.scores(episodes.views(), live)
         legal = (scores > ILLEGAL / 2).numpy()
         gains = scores.numpy()
         if agent.ranks_by == "policy":

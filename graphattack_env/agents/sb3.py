@@ -105,11 +105,13 @@ class SB3VecEnv(VecEnv):
         self._actions = actions
 
     def step_wait(self) -> Any:
-        observation, rewards, done, _, info = self.venv.step(self._actions)
+        observation, rewards, terminated, truncated, info = self.venv.step(self._actions)
+        done = terminated | truncated
         infos: list[dict[str, Any]] = [{} for _ in done]
         for e in np.flatnonzero(done):
             infos[e] = {k: v[e] for k, v in info["final_info"].items() if not k.startswith("_")}
-            infos[e] |= {"terminal_observation": info["final_obs"][e], "TimeLimit.truncated": False}
+            infos[e]["terminal_observation"] = info["final_obs"][e]
+            infos[e]["TimeLimit.truncated"] = not terminated[e]
         return observation, rewards.astype(np.float32), done, infos
 
     def close(self) -> None:
@@ -126,8 +128,8 @@ class SB3VecEnv(VecEnv):
     def env_method(
         self, method_name: str, *args: Any, indices: Any = None, **keywords: Any
     ) -> list[Any]:
-        """Call a method that returns one row an episode, such as `action_masks`."""
-        rows = getattr(self.venv, method_name)(*args, **keywords)
+        """Call a method of a single environment, such as `action_masks` or `edits`."""
+        rows = self.venv.call(method_name, *args, **keywords)
         return [rows[e] for e in self._get_indices(indices)]
 
     def env_is_wrapped(self, wrapper_class: Any, indices: Any = None) -> list[bool]:

@@ -6,6 +6,7 @@ loop of its own, each kernel would be optimised four times over and take twice a
 """
 
 import functools
+import multiprocessing
 import os
 import threading
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from graphattack_env.core.forks import is_forked
 from graphattack_env.core.jit import intp, kernel
 
 Lowering = tuple[Any, Callable[..., Any]]
@@ -32,21 +34,25 @@ def limit_threads(count: int) -> None:
 
 if os.environ.get("OMP_NUM_THREADS", "").isdecimal():
     limit_threads(max(1, int(os.environ["OMP_NUM_THREADS"])))
-if hasattr(os, "register_at_fork"):  # OpenMP's threads do not survive a fork
-    os.register_at_fork(after_in_child=lambda: limit_threads(1))
 
 
 def threads_for(count: int, grain: int) -> int:
     """How many threads can each have at least `grain` of `count` items."""
+    if is_forked():
+        return 1
     return max(1, min(THREADS, count // grain))
 
 
 @functools.cache
 def _launch() -> None:
-    """Numba sets the OpenMP thread count of whichever thread starts it, and torch would follow."""
+    """Start Numba's threads, and leave the rest of the process as it was."""
+    start_method = multiprocessing.get_start_method(allow_none=True)
+    # Numba sets the OpenMP thread count of whichever thread starts it, and torch would follow.
     starter = threading.Thread(target=numba.get_num_threads)
     starter.start()
     starter.join()
+    if start_method is None:  # Numba has asked for it, which fixes it at the default
+        multiprocessing.set_start_method(None, force=True)
 
 
 @intrinsic
@@ -120,7 +126,7 @@ def parallel(function: Callable[..., None]) -> Callable[..., None]:
         code, packed = _addresses(function, arguments)
         _spread(threads, count, code, packed)
 
-    run.__qualname__ = f"all{function.__name__}"  # names its files in the cache
+    run.__qualname__ = f"{function.__module__}.all{function.__name__}"  # its name in the cache
     compiled = kernel(run)
 
     def call(threads: int, count: int, *arguments: Any, entries: Entries | None = None) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from graphattack_env.core.graph import as_flips
+from graphattack_env.core.graph import Edit, as_flips
 from graphattack_env.core.nodeset import workspace
 from graphattack_env.core.oracle import Oracle
 from graphattack_env.core.threads import Entries, threads_for
@@ -15,6 +15,7 @@ from graphattack_env.envs.transitions import (
     STATUS,
     Boards,
     advance,
+    all_below,
     copy_rows,
     moves_in_window,
     start,
@@ -25,7 +26,17 @@ Observation = dict[str, np.ndarray]
 GRAIN = 16  # episodes that are worth another thread
 
 
+def as_actions(actions: Any) -> np.ndarray:
+    """Any integer is an action, if not a legal one. A float is never rounded to one."""
+    actions = np.asarray(actions)
+    if actions.dtype.kind not in "iu":
+        raise TypeError(f"an action is the integer number of a slot, not {actions.dtype}")
+    return np.ascontiguousarray(actions, np.int64)
+
+
 class Episodes:
+    """Kernels trust the boards and check no index in them, so no user is given a view of one."""
+
     def __init__(self, problem: Problem, count: int, oracle: Oracle) -> None:
         self.threat, self.frame, self.table = problem.threat, problem.frame, problem.table
         self.graph, self.rules = self.threat.graph, self.threat.rules
@@ -47,6 +58,7 @@ class Episodes:
             done=np.ones(count, bool),
             due=np.zeros(count, bool),
         )
+        self._reused: Observation | None = None
         self.fooled = np.zeros(count, bool)
         self.queries = np.zeros(count, np.int64)
         self.scores = None
@@ -64,31 +76,47 @@ class Episodes:
             sizes=spaces.Box(0, max(slots, edges), (2,), np.int32),
         )
 
-    def observe(self, which: int | slice = slice(None), copy: bool = True) -> Observation:
+    def observe(self, episode: int) -> Observation:
         boards = self.boards
-        if not isinstance(which, slice):
-            return {
-                "action_mask": boards.mask[which].copy(),
-                "edges": boards.edges[which].flatten(),
-                "nodes": boards.nodes[which].flatten(),
-                "progress": boards.progress[which].copy(),
-                "sizes": boards.sizes[which].copy(),
-            }
-        views = {
-            "action_mask": boards.mask[which],
-            "edges": boards.edges.reshape(len(boards.mask), -1)[which],
-            "nodes": boards.nodes.reshape(len(boards.mask), -1)[which],
-            "progress": boards.progress[which],
-            "sizes": boards.sizes[which],
+        return {
+            "action_mask": boards.mask[episode].copy(),
+            "edges": boards.edges[episode].flatten(),
+            "nodes": boards.nodes[episode].flatten(),
+            "progress": boards.progress[episode].copy(),
+            "sizes": boards.sizes[episode].copy(),
         }
-        if not copy:
-            return views
-        copies = {k: np.empty_like(v) if k == "nodes" else v.copy() for k, v in views.items()}
-        used = boards.sizes[which, 0] * WIDTH
+
+    def views(self) -> Observation:
+        """Every episode's observation without a copy, for the package's own code to read."""
+        boards, count = self.boards, len(self.boards.mask)
+        return {
+            "action_mask": boards.mask,
+            "edges": boards.edges.reshape(count, -1),
+            "nodes": boards.nodes.reshape(count, -1),
+            "progress": boards.progress,
+            "sizes": boards.sizes,
+        }
+
+    def observe_all(self, reuse: bool = False) -> Observation:
+        """A copy of every observation. With `reuse`, each call overwrites the same arrays."""
+        views = self.views()
+        if not reuse:
+            return self._copy(views, _empty_like(views))
+        if self._reused is None:
+            self._reused = _empty_like(views)
+        # New views of them, since the caller can change an array's shape and type in place.
+        return self._copy(views, {key: array.view() for key, array in self._reused.items()})
+
+    def _copy(self, views: Observation, copies: Observation) -> Observation:
+        for key in ("action_mask", "edges", "progress", "sizes"):
+            copies[key][:] = views[key]
+        used = views["sizes"][:, 0] * WIDTH
         copy_rows(threads_for(len(used), GRAIN), len(used), views["nodes"], used, copies["nodes"])
         return copies
 
     def start(self, episodes: np.ndarray, targets: np.ndarray, keep_window: bool = False) -> None:
+        if targets.shape != episodes.shape or not all_below(targets, self.graph.num_cases):
+            raise ValueError(f"expected one of the cases for each episode, not {targets}")
         threads = threads_for(len(episodes), GRAIN)
         setting = (self.rules, self.frame, self.table, self.boards)
         sets = workspace(len(self.table), threads)
@@ -108,6 +136,8 @@ class Episodes:
 
     def step(self, actions: np.ndarray) -> None:
         """Advance every unfinished episode. Its reward and its end are then on the boards."""
+        if actions.shape != self.fooled.shape:
+            raise ValueError(f"expected {len(self.fooled)} actions, not shape {actions.shape}")
         boards, threads = self.boards, threads_for(len(actions), GRAIN)
         sets = workspace(len(self.table), threads)
         advance(threads, len(actions), self.rules, boards, sets, actions, entries=self._entries)
@@ -163,6 +193,9 @@ class Episodes:
     def flips(self, episode: int) -> np.ndarray:
         return self.boards.flips[episode, : self.boards.status["flips"][episode]].copy()
 
+    def edits(self, episode: int) -> list[Edit]:
+        return self.graph.edits(self.boards.targets[episode], self.flips(episode))
+
     def window(self, episode: int) -> list[Any]:
         """The user's id of the node in each slot."""
         target, count = self.boards.targets[episode], self.boards.sizes[episode, 0]
@@ -174,3 +207,7 @@ class Episodes:
             return self.threat.columns > 0  # an agent picks nodes, and never a feature
         shown = moves_in_window(self.rules, self.boards, workspace(len(self.table))[0], episode)
         return shown < self.threat.count_moves(self.boards.targets[episode], as_flips())
+
+
+def _empty_like(observation: Observation) -> Observation:
+    return {key: np.empty_like(array) for key, array in observation.items()}

@@ -1,11 +1,10 @@
 """The environment ids, and what sets each apart."""
 
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
 
 import gymnasium as gym
 
+from graphattack_env.core.forks import watch_for_forks
 from graphattack_env.core.naming import unknown
 
 NAMESPACE = "GraphAttack"
@@ -47,16 +46,12 @@ def find_kind(name: str) -> Kind:
     return KINDS[short]
 
 
-def _make_vector(kind: Kind, **keywords: Any) -> Any:
-    from graphattack_env.envs.vector import AttackVectorEnv
-
-    return AttackVectorEnv.of(kind, **keywords)
-
-
 def register() -> None:
+    """Register the ids, for this process and for the workers that it forks."""
+    watch_for_forks()
     for name, kind in KINDS.items():
         gym.register(
             f"{NAMESPACE}/{kind.name}",
             entry_point=f"graphattack_env.envs.single:{name}",
-            vector_entry_point=partial(_make_vector, kind),
+            vector_entry_point=f"graphattack_env.envs.vector:{name}",
         )

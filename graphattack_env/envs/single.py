@@ -9,10 +9,11 @@ import numpy as np
 
 from graphattack_env.core.graph import Edit
 from graphattack_env.core.naming import unknown
-from graphattack_env.envs.episodes import Episodes, Observation
+from graphattack_env.envs.episodes import Episodes, Observation, as_actions
 from graphattack_env.envs.problem import Keywords, Problem
 from graphattack_env.envs.registration import KINDS, Kind
 from graphattack_env.envs.spec import SharedSpec
+from graphattack_env.envs.target_ids import as_object, needs_objects
 
 
 class AttackEnv(gym.Env[Observation, np.int64]):
@@ -33,7 +34,8 @@ class AttackEnv(gym.Env[Observation, np.int64]):
             raise ValueError(f"render_mode must be None or 'rgb_array', not {render_mode!r}")
         self.render_mode = render_mode
         self.problem = Problem.build(self.kind, Keywords.parse(keywords))
-        self.split, self.cases = split, self.problem.dataset.cases(split)
+        self.split, self.cases = split, self.problem.dataset.cases(split).copy()
+        self._ids_as_objects = needs_objects(self.problem.dataset.graph)
         self._only = np.zeros(1, np.int64)
         self.columns = self.episodes.columns
         self.observation_space = self.episodes.observation_space()
@@ -47,6 +49,9 @@ class AttackEnv(gym.Env[Observation, np.int64]):
         """A twin with another victim, which is trained when it is first needed."""
         twin = copy.copy(self)
         twin.problem, twin._np_random = problem, copy.deepcopy(self._np_random)
+        twin.cases = self.cases.copy()
+        twin.action_space = copy.deepcopy(self.action_space)  # each space has a generator
+        twin.observation_space = copy.deepcopy(self.observation_space)
         vars(twin).pop("episodes", None)
         return twin
 
@@ -65,11 +70,13 @@ class AttackEnv(gym.Env[Observation, np.int64]):
             targets = self.cases[drawn : drawn + 1]
         self.episodes.start(self._only, targets)
         self._target = self.problem.dataset.graph.case_id(targets[0])
+        if self._ids_as_objects:
+            self._target = as_object(self._target)
         return self.episodes.observe(0), self._info()
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         boards = self.episodes.boards
-        self.episodes.step(np.array([action], np.int64).reshape(1))
+        self.episodes.step(as_actions(action).ravel())
         observation = self.episodes.observe(0)
         return observation, float(boards.rewards[0]), bool(boards.done[0]), False, self._info()
 
@@ -82,8 +89,7 @@ class AttackEnv(gym.Env[Observation, np.int64]):
 
     def edits(self) -> list[Edit]:
         """The edits of this episode so far."""
-        target = self.episodes.boards.targets[0]
-        return self.problem.dataset.graph.edits(target, self.episodes.flips(0))
+        return self.episodes.edits(0)
 
     def render(self) -> Any:
         if self.render_mode is None:

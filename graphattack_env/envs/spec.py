@@ -1,8 +1,11 @@
-"""Keeping graphs and models out of the deep copies that Gymnasium makes of `env.spec`."""
+"""An `env.spec` that Gymnasium can write as JSON, and copy without its graphs and models."""
 
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import AutoresetMode
 
 
 class _SharedKeywords(dict[str, Any]):
@@ -18,5 +21,16 @@ class SharedSpec:
 
     def __set__(self, env: object, spec: EnvSpec | None) -> None:
         if spec is not None:
-            spec.kwargs = _SharedKeywords(spec.kwargs)
+            spec.kwargs = _SharedKeywords({k: _plain(v) for k, v in spec.kwargs.items()})
         vars(env)["spec"] = spec
+
+
+def _plain(value: Any) -> Any:
+    """The form of a keyword that JSON can hold, where one means the same."""
+    if isinstance(value, AutoresetMode):
+        return value.value
+    if isinstance(value, np.integer | np.bool_):
+        return value.item()
+    if isinstance(value, Path):
+        return str(value.absolute())  # a relative one could be taken for a data set's name
+    return value

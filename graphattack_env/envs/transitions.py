@@ -208,6 +208,15 @@ start, advance, copy_rows = parallel(_start), parallel(_advance), parallel(_copy
 
 
 @kernel
+def all_below(numbers: np.ndarray, stop: int) -> bool:
+    """Whether all lie in `range(stop)`. NumPy takes ten times as long for a few numbers."""
+    for number in numbers:  # noqa: SIM110 (Numba compiles no generator)
+        if not 0 <= number < stop:
+            return False
+    return True
+
+
+@kernel
 def moves_in_window(rules: Rules, boards: Boards, sets: np.ndarray, e: int) -> int:
     """How many first moves the window of a fresh episode offers."""
     for i in range(boards.sizes[e, 0]):

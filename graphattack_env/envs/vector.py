@@ -1,5 +1,7 @@
 """The native vector environment behind `gym.make_vec`."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -8,18 +10,23 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from graphattack_env.core.naming import unknown
+from graphattack_env.core.settings import require_counts
 from graphattack_env.core.threat import is_count
-from graphattack_env.envs.episodes import Episodes, Observation
+from graphattack_env.envs.draws import Draws
+from graphattack_env.envs.episodes import Episodes, Observation, as_actions
 from graphattack_env.envs.problem import Keywords, Problem
-from graphattack_env.envs.registration import Kind
+from graphattack_env.envs.registration import KINDS, Kind
 from graphattack_env.envs.spec import SharedSpec
+from graphattack_env.envs.step_limit import StepLimit
+
+OWN_KEYWORDS = ("num_envs", "split", "autoreset_mode", "copy", "max_episode_steps")
 
 
 class AttackVectorEnv(VectorEnv):
     """Many episodes in one set of arrays, stepped by kernels on all cores.
 
     With `AutoresetMode.DISABLED`, a finished episode waits, with reward 0, until it is reset.
-    With `copy=False`, observations are views that the next call overwrites.
+    With `copy=False`, observations share one set of arrays, which the next call overwrites.
     """
 
     spec: Any = SharedSpec()
@@ -31,79 +38,159 @@ class AttackVectorEnv(VectorEnv):
         split: str = "train",
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         copy: bool = True,
+        max_episode_steps: int | None = None,
     ) -> None:
         if not is_count(num_envs) or num_envs < 1:
             raise ValueError(f"num_envs must be a positive int, not {num_envs!r}")
+        self._limit = None
+        if max_episode_steps is not None and max_episode_steps != -1:  # as `gym.make` reads -1
+            require_counts(max_episode_steps=max_episode_steps)
+            self._limit = StepLimit(max_episode_steps, num_envs)
         self.problem, self.num_envs, self.copy = problem, num_envs, copy
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         self.metadata = {"autoreset_mode": self.autoreset_mode, "render_modes": []}
-        self.cases = problem.dataset.cases(split)
+        self.split, self.cases = split, problem.dataset.cases(split).copy()
         self.episodes = Episodes(problem, num_envs, problem.oracle_on(split))
         self.columns = self.episodes.columns
         self.single_observation_space = self.episodes.observation_space()
         self.single_action_space = gym.spaces.Discrete(problem.frame.nodes)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
+        self._draws = Draws()
         self._started = False
 
     @classmethod
     def of(cls, kind: Kind, **keywords: Any) -> "AttackVectorEnv":
         if keywords.pop("render_mode", None) is not None:
             raise ValueError("the vector environment does not render; use gym.make for pictures")
-        names = ("num_envs", "split", "autoreset_mode", "copy")
-        own = {name: keywords.pop(name) for name in names if name in keywords}
+        own = {name: keywords.pop(name) for name in OWN_KEYWORDS if name in keywords}
         return cls(Problem.build(kind, Keywords.parse(keywords)), **own)
 
+    @property
+    def max_episode_steps(self) -> int | None:
+        return None if self._limit is None else self._limit.limit
+
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+        self,
+        *,
+        seed: int | Sequence[int | None] | None = None,
+        options: dict[str, Any] | None = None,
     ) -> tuple[Observation, dict[str, Any]]:
-        """Options: `reset_mask`, the episodes to reset, and `targets`, a case's id for each."""
-        super().reset(seed=seed)
+        """Options: `reset_mask`, the episodes to reset, and `targets`, a case's id for each.
+
+        With a list of seeds, each episode draws the cases that a single environment would.
+        """
         options = options or {}
         for option in options.keys() - {"reset_mask", "targets"}:
             raise ValueError(unknown("reset option", option, ["reset_mask", "targets"]))
-        which = np.arange(self.num_envs)[options.get("reset_mask", slice(None))]
-        if "targets" not in options:
-            self._restart(which)
-        elif len(options["targets"]) == len(which):
-            self.episodes.start(which, self.episodes.graph.case_numbers(options["targets"]))
-        else:
+        mask = self._reset_mask(options)
+        which = np.flatnonzero(mask)
+        if "targets" in options and len(options["targets"]) != len(which):
             raise ValueError(f"expected {len(which)} targets, not {len(options['targets'])}")
+        self._seed(seed, which)
+        if "targets" in options:
+            self._start(which, self.episodes.graph.case_numbers(options["targets"]))
+        else:
+            self._restart(which)
         self._started = True
-        return self.episodes.observe(copy=self.copy), self._info()
+        return self.episodes.observe_all(reuse=not self.copy), self._info(mask)
 
     def step(
         self, actions: Any
     ) -> tuple[Observation, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         if not self._started:
             raise gym.error.ResetNeeded("call reset before step")
-        actions = np.ascontiguousarray(actions, np.int64)
-        if actions.shape != (self.num_envs,):
-            raise ValueError(f"expected {self.num_envs} actions, not shape {actions.shape}")
         episodes, boards = self.episodes, self.episodes.boards
-        (finished,) = boards.done.nonzero()
-        episodes.step(actions)
+        waiting = boards.done.copy()
+        episodes.step(as_actions(actions))
         if self.autoreset_mode == AutoresetMode.NEXT_STEP:
-            self._restart(finished)
-        rewards, done, final = boards.rewards.copy(), boards.done.copy(), {}
-        if self.autoreset_mode == AutoresetMode.SAME_STEP and done.any():
-            last = np.full(self.num_envs, None)
-            last[done] = [episodes.observe(e) for e in np.flatnonzero(done).tolist()]
-            final = {"final_obs": last, "final_info": self._info(done)}
-            final |= {"_final_obs": done.copy(), "_final_info": done.copy()}
-            self._restart(done.nonzero()[0])
-        observation = episodes.observe(copy=self.copy)
-        return observation, rewards, done, np.zeros_like(done), self._info() | final
+            self._restart(waiting.nonzero()[0])
+        rewards = boards.rewards.copy()
+        if self._limit is None:
+            terminated, truncated = boards.done.copy(), np.zeros(self.num_envs, bool)
+        else:
+            terminated, truncated = self._limit.count_step(~waiting, boards.done)
+        final = {}
+        if self.autoreset_mode == AutoresetMode.SAME_STEP and boards.done.any():
+            final = self._final_info(boards.done)
+            self._restart(boards.done.nonzero()[0])
+        observation = episodes.observe_all(reuse=not self.copy)
+        info = self._info(np.ones(self.num_envs, bool)) | final
+        return observation, rewards, terminated, truncated, info
 
     def action_masks(self) -> np.ndarray:
         return self.episodes.boards.mask.astype(bool)
 
+    def call(self, name: str, *args: Any, **keywords: Any) -> tuple[Any, ...]:
+        """For each episode, a single environment's attribute, or the result of its method."""
+        every, draws = range(self.num_envs), self._draws
+        match name:
+            case "action_masks":
+                return tuple(self.action_masks(*args, **keywords))
+            case "edits" | "window":
+                return tuple(getattr(self.episodes, name)(e, *args, **keywords) for e in every)
+            case "np_random":
+                return tuple(draws.generators.get(e, self.np_random) for e in every)
+            case "np_random_seed":
+                return tuple(draws.seeds.get(e, self.np_random_seed) for e in every)
+            case "observation_space" | "action_space":
+                return (getattr(self, f"single_{name}"),) * self.num_envs
+            case "render":
+                return (None,) * self.num_envs
+        shared = getattr(self, name)
+        if callable(shared):
+            raise ValueError(f"{name} acts on all episodes at once; call envs.{name}(...) itself")
+        return (shared,) * self.num_envs
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        return self.call(name)
+
+    def set_attr(self, name: str, values: Any) -> None:
+        raise AttributeError(
+            f"the episodes share one environment, so none has its own {name}. For separate "
+            "environments, pass vectorization_mode='sync' to gym.make_vec"
+        )
+
+    def _reset_mask(self, options: dict[str, Any]) -> np.ndarray:
+        if "reset_mask" not in options:
+            return np.ones(self.num_envs, bool)
+        mask = np.asarray(options["reset_mask"])
+        if mask.dtype != bool:
+            raise TypeError(f"reset_mask must hold booleans, not {mask.dtype}")
+        if mask.shape != (self.num_envs,):
+            raise ValueError(f"reset_mask must have shape ({self.num_envs},), not {mask.shape}")
+        if not self._started and not mask.all():
+            raise gym.error.ResetNeeded("the first reset must start every episode")
+        return mask
+
+    def _seed(self, seed: Any, which: np.ndarray) -> None:
+        if isinstance(seed, np.ndarray):
+            seed = seed.tolist()
+        if isinstance(seed, Sequence):
+            if len(seed) != self.num_envs:
+                raise ValueError(f"expected {self.num_envs} seeds, not {len(seed)}")
+            self._draws.separate(which, seed)
+        elif seed is not None:
+            super().reset(seed=seed)
+            self._draws.share(which)
+
     def _restart(self, which: np.ndarray) -> None:
         if len(which):
-            drawn = self.np_random.integers(len(self.cases), size=len(which))
-            self.episodes.start(which, self.cases[drawn])
+            self._start(which, self.cases[self._draws.draw(which, len(self.cases), self.np_random)])
 
-    def _info(self, present: np.ndarray | None = None) -> dict[str, Any]:
+    def _start(self, which: np.ndarray, targets: np.ndarray) -> None:
+        self.episodes.start(which, targets)
+        if self._limit is not None:
+            self._limit.restart(which)
+
+    def _final_info(self, ended: np.ndarray) -> dict[str, Any]:
+        last = np.full(self.num_envs, None)
+        last[ended] = [self.episodes.observe(e) for e in np.flatnonzero(ended).tolist()]
+        final = {"final_obs": last, "final_info": self._info(ended)}
+        return final | {"_final_obs": ended.copy(), "_final_info": ended.copy()}
+
+    def _info(self, present: np.ndarray) -> dict[str, Any]:
+        """Each key comes with a mask `_key` of the episodes that it speaks of."""
         episodes, graph = self.episodes, self.episodes.graph
         targets = episodes.boards.targets
         info = {"target": targets, "is_success": episodes.fooled, "queries": episodes.queries}
@@ -113,5 +200,14 @@ class AttackVectorEnv(VectorEnv):
             info["target"] = graph.ids[targets]
         if episodes.scores is not None:
             info["scores"] = episodes.scores
-        present = np.ones(self.num_envs, bool) if present is None else present
-        return {key: value.copy() for key, value in info.items()} | {f"_{k}": present for k in info}
+        masks = {f"_{key}": present for key in info}
+        return {key: value.copy() for key, value in (info | masks).items()}
+
+
+# The registry names these in strings, without which a spec cannot be written as JSON.
+NodeEdgeFlip = partial(AttackVectorEnv.of, KINDS["NodeEdgeFlip"])
+GraphEdgeFlip = partial(AttackVectorEnv.of, KINDS["GraphEdgeFlip"])
+GraphRewire = partial(AttackVectorEnv.of, KINDS["GraphRewire"])
+NodeRewire = partial(AttackVectorEnv.of, KINDS["NodeRewire"])
+GlobalEdgeFlip = partial(AttackVectorEnv.of, KINDS["GlobalEdgeFlip"])
+LinkEdgeFlip = partial(AttackVectorEnv.of, KINDS["LinkEdgeFlip"])
