@@ -30,8 +30,8 @@ class Poisoned(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     """The victim trains again on each edited graph. Reports score it over `seeds` fresh seeds."""
 
     def __init__(self, env: gym.Env[Any, Any], seeds: int = POISONED_RUNS) -> None:
-        RecordConstructorArgs.__init__(self, seeds=seeds)
         require_counts(seeds=seeds)
+        RecordConstructorArgs.__init__(self, seeds=int(seeds))
         problem = problem_of(env)
         recipe = replace(problem.recipe, poisoned=True)
         recipe.check(problem.dataset)
@@ -39,13 +39,40 @@ class Poisoned(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
 
 
 def _rebuilt(env: Any, problem: Problem) -> gym.Env[Any, Any]:
-    """The same stack of wrappers around another problem."""
-    if isinstance(env, AttackEnv):
-        return env.with_problem(problem)
-    if not isinstance(env, gym.Wrapper):
+    """A copy of the stack of wrappers, around another problem."""
+    if not isinstance(env.unwrapped, AttackEnv):
         raise TypeError("for a vector environment, pass defense= or poisoned= to gym.make_vec")
-    twin = copy.copy(env)
-    twin.env = _rebuilt(env.env, problem)
-    if isinstance(twin, gym.wrappers.OrderEnforcing):
-        twin._has_reset = False
+    # `deepcopy` looks here first: it will neither copy these nor point back at the original.
+    copies = {
+        id(env.unwrapped): env.unwrapped.with_problem(problem),
+        id(env.unwrapped.problem): problem,
+        id(problem.recipe.victim): problem.recipe.victim,
+    }
+    return _copied(env, copies)
+
+
+def _copied(env: Any, copies: dict[int, Any]) -> Any:
+    if not isinstance(env, gym.Wrapper):
+        return copies[id(env)]
+    _copied(env.env, copies)  # from the inside out, so that an error names the wrapper at fault
+    if isinstance(env, Defended):
+        copies[id(env._saved_kwargs)] = env._saved_kwargs  # a defense may hold graphs or models
+    advice = f"Put {type(env).__name__} around Defended or Poisoned, not inside"
+    if isinstance(env, gym.wrappers.RecordVideo):
+        raise TypeError(f"a copy of RecordVideo would overwrite the original's videos. {advice}")
+    try:
+        twin = copy.deepcopy(env, copies)
+    except (TypeError, RuntimeError, ValueError) as error:
+        raise TypeError(f"{type(env).__name__} cannot be copied: {error}. {advice}") from error
+    _forget_episodes(twin)
     return twin
+
+
+def _forget_episodes(wrapper: gym.Wrapper[Any, Any, Any, Any]) -> None:
+    """Those played so far were against another victim."""
+    if isinstance(wrapper, gym.wrappers.OrderEnforcing):
+        wrapper._has_reset = False
+    if isinstance(wrapper, gym.wrappers.RecordEpisodeStatistics):
+        wrapper.episode_count = 0
+        for queue in (wrapper.return_queue, wrapper.length_queue, wrapper.time_queue):
+            queue.clear()

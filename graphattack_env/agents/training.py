@@ -22,9 +22,11 @@ from graphattack_env.agents.run_folder import (
     optimizer_tensors,
     restore_optimizer,
 )
+from graphattack_env.agents.wrapper_check import require_plain
 from graphattack_env.core.graph import stack_flips
 from graphattack_env.core.naming import unknown
 from graphattack_env.core.progress import bar, console
+from graphattack_env.core.seeding import generator_lock
 from graphattack_env.core.settings import require_counts
 from graphattack_env.core.threat import Mismatch
 from graphattack_env.envs.problem import Problem, find_device
@@ -47,14 +49,17 @@ def train(
     """Train on the training cases, and return the agent that did best on the validation cases.
 
     Args:
-        env: An environment of this package. Training plays a vector of its problem.
+        env: An environment of this package. Training plays a vector of its problem, so it refuses
+            wrappers that may change rewards, observations, actions or the length of an episode.
         algorithm: "rl-s2v", "rewatt", "ppo", "rl-s2v-paper" or "rewatt-paper", in any environment.
         seed: Seeds the weights, the episodes and the exploration.
         out: A folder for the agent, the logs and a checkpoint, from which the same call resumes.
         device: Where the agent's network runs.
         settings: Fields of the algorithm's settings, such as `episodes`.
     """
-    return train_on(problem_of(env), algorithm, seed, out, device, settings)
+    problem = problem_of(env)
+    require_plain(env, problem)
+    return train_on(problem, algorithm, seed, out, device, settings)
 
 
 def train_on(
@@ -107,7 +112,7 @@ class _Run:
         self.problem, self.seed = problem, seed
         self.settings = settings_for(problem, algorithm, given)
         learner = ALGORITHMS[algorithm][0]
-        with torch.random.fork_rng([]):
+        with generator_lock(), torch.random.fork_rng([]):
             torch.default_generator.manual_seed(seed)
             network = Encoder(self.settings.width, self.settings.layers).to(device)
         recipe = asdict(self.settings) | {"seed": seed}
