@@ -8,7 +8,7 @@ demo: $(VENV)/installed
 	$(BIN)/graphattack train --episodes 40000
 
 test: $(VENV)/installed
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

@@ -1,12 +1,29 @@
 import os
+import tempfile
 from pathlib import Path
 
-# Before the package is imported, because kernels choose their cache folder then.
-os.environ.setdefault("GRAPHATTACK_CACHE", str(Path(__file__).parents[1] / ".pytest_cache" / "ga"))
+# All of this comes before the libraries are imported, because they read the environment then.
+if "PYTEST_XDIST_WORKER" not in os.environ:  # a worker inherits the folder of its run
+    # Each run trains its own victims, or it would not test training. Compiled kernels are kept.
+    lasting = os.environ.get("GRAPHATTACK_CACHE") or Path(__file__).parents[1] / ".pytest_cache/ga"
+    kernels = Path(lasting, "kernels").absolute()
+    kernels.mkdir(parents=True, exist_ok=True)
+    run_cache = tempfile.TemporaryDirectory(prefix="graphattack-tests-")
+    Path(run_cache.name, "kernels").symlink_to(kernels)
+    os.environ["GRAPHATTACK_CACHE"] = run_cache.name
 os.environ["GRAPHATTACK_OFFLINE"] = "1"
+# Kernels run on two threads on any machine. Idle ones sleep, to leave the cores to other workers.
+os.environ.setdefault("NUMBA_NUM_THREADS", "2")
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import pytest
+import torch
 from hypothesis import HealthCheck, settings
+
+# Threads only slow the tests' small models. Subprocesses keep torch's default, as test_processes.py
+# needs.
+torch.set_num_threads(1)
 
 settings.register_profile(
     "seeded",
