@@ -208,19 +208,14 @@ def test_no_attribute_leads_a_kernel_out_of_bounds():
     ],
 )
 def test_any_id_survives_a_vector_env(ids):
-    graph = nx.cycle_graph(ids)
-    keywords = {"dataset": graph, "victim": by_degree}
-    for envs in (make_vec(NODE, 6, vectorization_mode=m, **keywords) for m in ("sync", None)):
-        seen = set()
-        for seed in range(8):
-            targets = envs.reset(seed=seed)[1]["target"].tolist()
-            assert targets == [window[0] for window in envs.call("window")]
-            seen.update(targets)
-        assert len(seen) > 2
-    env = make(**keywords)
-    for name in ids:
-        target = env.reset(options={"target": name})[1]["target"]
-        assert env.reset(options={"target": target})[1]["target"] == name
+    keywords = {"dataset": nx.cycle_graph(ids), "victim": by_degree}
+    native = make_vec(NODE, 6, **keywords)
+    assert native.reset(options={"targets": ids})[1]["target"].tolist() == ids
+    envs = make_vec(NODE, 6, vectorization_mode="sync", **keywords)
+    envs.set_attr("cases", [np.array([node]) for node in range(6)])
+    targets = envs.reset()[1]["target"].tolist()
+    assert targets == ids
+    assert native.reset(options={"targets": targets})[1]["target"].tolist() == ids
 
 
 def test_link_cases_survive_sync_vector_env():

@@ -14,7 +14,7 @@ from typing import Any
 import llvmlite
 import numba
 from numba.core import serialize, sigutils
-from numba.core.caching import NullCache
+from numba.core.caching import NullCache, _cache_log
 from numba.core.compiler import CompileResult
 
 from graphattack_env.core.storage import cache_folder, content_hash, write_to_cache
@@ -48,6 +48,7 @@ class KernelCache(NullCache):
         checksum, pickled = content[:CHECKSUM_BYTES], content[CHECKSUM_BYTES:]
         if checksum != _checksum(path, pickled):
             return None
+        _cache_log("[cache] data loaded from %s", path)  # under NUMBA_DEBUG_CACHE=1
         return CompileResult._rebuild(context, *pickle.loads(pickled))
 
     def save_overload(self, signature: Any, compiled: CompileResult) -> None:
@@ -56,6 +57,7 @@ class KernelCache(NullCache):
         path = self._path(signature, compiled.codegen)
         pickled = serialize.dumps(compiled._reduce())
         write_to_cache(path, _checksum(path, pickled) + pickled)
+        _cache_log("[cache] data saved to %s", path)
 
     def _path(self, signature: Any, codegen: Any) -> Path:
         argument_types, _ = sigutils.normalize_signature(signature)
