@@ -35,7 +35,9 @@ class Poisoned(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         problem = problem_of(env)
         recipe = replace(problem.recipe, poisoned=True)
         recipe.check(problem.dataset)
-        super().__init__(_rebuilt(env, replace(problem, recipe=recipe, runs=int(seeds))))
+        dataset = problem.dataset.with_split()
+        poisoned = replace(problem, dataset=dataset, recipe=recipe, runs=int(seeds))
+        super().__init__(_rebuilt(env, poisoned))
 
 
 def _rebuilt(env: Any, problem: Problem) -> gym.Env[Any, Any]:

@@ -49,7 +49,7 @@ class AttackEnv(gym.Env[Observation, np.int64]):
         """A twin with another victim, which is trained when it is first needed."""
         twin = copy.copy(self)
         twin.problem, twin._np_random = problem, copy.deepcopy(self._np_random)
-        twin.cases = self.cases.copy()
+        twin.cases = problem.dataset.cases(self.split).copy()
         twin.action_space = copy.deepcopy(self.action_space)  # each space has a generator
         twin.observation_space = copy.deepcopy(self.observation_space)
         vars(twin).pop("episodes", None)

@@ -35,9 +35,9 @@ def require_affordable(attack: Attack, job: Job, victim: Victim | Poisoning) -> 
     seconds = np.mean(costs[1:])  # the first may have loaded a kernel
     if total * seconds > MOST_SECONDS:
         raise SearchTooLarge(
-            f"exhaustive would need up to {total:,} queries at {1000 * seconds:,.3g} ms each, about "
-            f"{total * seconds / 3600:,.1f} hours, and its limit is {MOST_SECONDS // 60} minutes. "
-            f"{ADVICE}"
+            f"exhaustive would need up to {total:,} queries at {1000 * seconds:,.3g} ms each, "
+            f"about {total * seconds / 3600:,.1f} hours, and its limit is {MOST_SECONDS // 60} "
+            f"minutes. {ADVICE}"
         )
 
 

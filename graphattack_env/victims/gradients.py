@@ -23,9 +23,9 @@ from graphattack_env.victims.victim import Sieve, Victim
 PAIRS_A_PASS = 200_000
 TAPE_FROM = 5_000  # pairs
 ABSENT, FEATURE = -1, -2
-TYPICAL_MARGIN = (
-    2.0  # logits are rescaled to this median margin, so that their scale is of no account
-)
+# Losses see logits with this median margin, whatever their own scale. Of the powers of 2 from 1/8 to
+# 4, it gave the strongest global attacks on validation nodes.
+TYPICAL_MARGIN = 0.5
 
 Gain = Callable[[Tensor, Tensor], Tensor]
 """From logits and labels to what the attacker gains on each row."""
