@@ -14,9 +14,8 @@ import numpy as np
 import platformdirs
 from filelock import FileLock
 
-from graphattack_env.core.progress import console
-
 from graphattack_env.core.features import MAX_DENSE_CELLS, dense_blocks
+from graphattack_env.core.progress import console
 
 
 def cache_folder(kind: str) -> Path:

@@ -23,8 +23,8 @@ from graphattack_env.victims.victim import Sieve, Victim
 PAIRS_A_PASS = 200_000
 TAPE_FROM = 5_000  # pairs
 ABSENT, FEATURE = -1, -2
-# Losses see logits with this median margin, whatever their own scale. Of the powers of 2 from 1/8 to
-# 4, it gave the strongest global attacks on validation nodes.
+# Losses see logits with this median margin, whatever their own scale. Of the powers of 2 from 1/8
+# to 4, it gave the strongest global attacks on validation nodes.
 TYPICAL_MARGIN = 0.5
 
 Gain = Callable[[Tensor, Tensor], Tensor]
