@@ -1,4 +1,4 @@
-"""What is particular to the edge lists of KONECT and of networkx."""
+"""How edge lists differ: networkx's attributes, KONECT's kinds, one direction or both."""
 
 import re
 from dataclasses import replace
@@ -17,9 +17,10 @@ def without_attributes(file: Text) -> Text:
     last_line = file.content.rstrip().rpartition("\n")[2]
     if not NETWORKX_ATTRIBUTES.search(last_line):
         return file
-    notes = [f"edge attributes in {file.path.name} not used"] if "{'" in file.content else []
-    content = NETWORKX_ATTRIBUTES.sub("", file.content)
-    return replace(file, content=content, notes=(*file.notes, *notes))
+    notes = file.notes
+    if "{'" in file.content:  # some dict is not empty
+        notes += (f"edge attributes in {file.path.name} not used",)
+    return replace(file, content=NETWORKX_ATTRIBUTES.sub("", file.content), notes=notes)
 
 
 def konect_kind(comments: list[str]) -> str | None:
@@ -30,6 +31,13 @@ def konect_kind(comments: list[str]) -> str | None:
 
 def as_two_kinds(ids: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The ids and edges of a bipartite graph, where left 1 and right 1 are two nodes."""
-    ends = np.concatenate(["left " + ids[edges[0]], "right " + ids[edges[1]]])
-    codes, sided = pd.factorize(ends)
-    return sided, codes.reshape(2, -1)
+    sources, targets = ids[edges]
+    ends = np.concatenate(["left " + sources, "right " + targets])
+    positions, sided_ids = pd.factorize(ends)
+    return sided_ids, positions.reshape(2, -1)
+
+
+def has_reverse(edges: np.ndarray, num_nodes: int) -> np.ndarray:
+    """For each entry (u, v), whether (v, u) is an entry too."""
+    u, v = edges
+    return np.isin(v * num_nodes + u, u * num_nodes + v)

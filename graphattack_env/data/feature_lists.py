@@ -24,5 +24,5 @@ def read_feature_lists(path: Path, ids: Sequence[str]) -> sp.csr_array:
         raise ValueError(f"{path} must list the indices of each node's features, from 0")
     rows = np.repeat(np.arange(len(ids)), [row.size for row in ones])
     shape = (len(ids), int(columns.max()) + 1)
-    # As truth values, so that an index listed twice is still a 1.
-    return sp.csr_array((np.ones(len(rows), bool), (rows, columns)), shape).astype(np.float32)
+    is_set = np.ones(len(rows), bool)  # truth values, so that an index listed twice is still a 1
+    return sp.csr_array((is_set, (rows, columns)), shape=shape).astype(np.float32)

@@ -9,13 +9,17 @@ from graphattack_env.data.assemble import Supplied
 from graphattack_env.data.npz import read_masks
 from graphattack_env.data.tables import read_tables
 
-LAYOUTS = (("*.cites*", "*.content*"), ("out1_graph_edges.txt*", "out1_node_feature_label.txt*"))
+LAYOUTS = (  # the names of the edge table and of the node table
+    ("*.cites*", "*.content*"),  # LINQS
+    ("out1_graph_edges.txt*", "out1_node_feature_label.txt*"),  # Geom-GCN
+)
 
 
 def tables_in(folder: Path) -> tuple[Path, Path] | None:
     """The edge table and the node table, if the folder has one of each."""
     for edge_pattern, node_pattern in LAYOUTS:
-        edges, nodes = list(folder.glob(edge_pattern)), list(folder.glob(node_pattern))
+        edges = list(folder.glob(edge_pattern))
+        nodes = list(folder.glob(node_pattern))
         if len(edges) == len(nodes) == 1:
             return edges[0], nodes[0]
     return None

@@ -29,21 +29,30 @@ def without_decimals(ids: np.ndarray) -> np.ndarray:
     """Write 1.0 as 1, if all ids are whole numbers that a float holds exactly."""
     plain = ids.copy()
     for position, name in enumerate(ids):
-        if WHOLE_FLOAT.fullmatch(name) and float(name).is_integer() and abs(float(name)) < 2**53:
+        if WHOLE_FLOAT.fullmatch(name) and _is_exact_integer(float(name)):
             plain[position] = str(int(float(name)))
         elif not WHOLE_NUMBER.fullmatch(name):
             return ids
     return plain
 
 
+def _is_exact_integer(value: float) -> bool:
+    return value.is_integer() and abs(value) < 2**53
+
+
 def in_order(ids: Collection[str]) -> list[str]:
-    numbered = all(map(WHOLE_NUMBER.fullmatch, ids))
-    return sorted(sorted(ids), key=int) if numbered else sorted(ids)
+    """By value if all are whole numbers, with 07 before 7, and otherwise as text."""
+    as_text = sorted(ids)
+    if all(map(WHOLE_NUMBER.fullmatch, ids)):
+        return sorted(as_text, key=int)
+    return as_text
 
 
 def typed(ids: Sequence[str]) -> list[Any]:
     """Ints if all ids are plain ones, so that 007 stays as it is."""
-    return list(map(int, ids)) if all(map(PLAIN_INT.fullmatch, ids)) else list(ids)
+    if all(map(PLAIN_INT.fullmatch, ids)):
+        return [int(name) for name in ids]
+    return list(ids)
 
 
 def check_spelling(path: Path, known: Sequence[str], others: Sequence[str]) -> None:
@@ -61,4 +70,6 @@ def check_spelling(path: Path, known: Sequence[str], others: Sequence[str]) -> N
 
 
 def _loosely(name: str) -> str:
-    return re.sub(r"^(\d+)\.0+$", r"\1", unicodedata.normalize("NFKC", name).casefold())
+    """An id without letter case, Unicode variants or a trailing .0."""
+    folded = unicodedata.normalize("NFKC", name).casefold()
+    return re.sub(r"^(\d+)\.0+$", r"\1", folded)

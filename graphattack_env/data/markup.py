@@ -28,8 +28,9 @@ def read_graphml(
     except (nx.NetworkXError, ParseError, ValueError, LookupError) as error:
         raise ValueError(f"cannot read {path} as GraphML: {shortened(error)}") from None
     for _, attributes in graph.nodes(data=True):
-        attributes.update(graph.graph["node_default"] | attributes)
-    return from_networkx(graph, False, label, features, split)
+        for name, default in graph.graph["node_default"].items():
+            attributes.setdefault(name, default)
+    return from_networkx(graph, among_many=False, label=label, features=features, split=split)
 
 
 def read_gml(
@@ -41,7 +42,7 @@ def read_gml(
 ) -> Supplied:
     """Nodes are named by their `label` where each has its own, and otherwise by their `id`."""
     file = read_text(path, encoding, MAX_MARKUP_BYTES)
-    text = file.content.encode("ascii", "xmlcharrefreplace").decode()
+    text = file.content.encode("ascii", "xmlcharrefreplace").decode()  # GML is ASCII
     # Many files repeat edges without declaring it, which networkx would refuse.
     text = re.sub(r"(?m)^\s*graph\s*\[", "graph [ multigraph 1\n", text, count=1)
     try:
@@ -49,9 +50,10 @@ def read_gml(
     except nx.NetworkXError as error:
         raise ValueError(f"cannot read {path} as GML: {shortened(error)}") from None
     names = dict(graph.nodes(data="label"))
-    if label != "label" and len(set(names.values()) - {None}) == len(graph):
+    each_has_own_name = len(set(names.values()) - {None}) == len(graph)
+    if each_has_own_name and label != "label":
         for _, attributes in graph.nodes(data=True):
             del attributes["label"]
         graph = nx.relabel_nodes(graph, names)
-    supplied = from_networkx(graph, False, label, features, split)
+    supplied = from_networkx(graph, among_many=False, label=label, features=features, split=split)
     return replace(supplied, notes=(*file.notes, *supplied.notes))

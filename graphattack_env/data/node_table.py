@@ -7,7 +7,7 @@ import pandas as pd
 
 from graphattack_env.data.arrays import as_ids
 from graphattack_env.data.assemble import check_size
-from graphattack_env.data.cells import Column, Table, plain_name
+from graphattack_env.data.cells import Column, Table, counts_from_zero, plain_name
 from graphattack_env.data.decimals import (
     NOT_AVAILABLE,
     TRUTH,
@@ -16,10 +16,12 @@ from graphattack_env.data.decimals import (
     read_numbers,
 )
 from graphattack_env.data.ids import NUMBER, without_decimals
+from graphattack_env.data.splits import Split, split_from_names
 from graphattack_env.data.text import listed
 
 ID_NAMES = ("id", "nodeid", "node", "name")
 LABEL_NAMES = ("label", "y", "class", "target")
+TOTAL_NAMES = ("total", "totals", "grandtotal", "sum")
 
 
 def read_ids(table: Table, name: str | None, edges: Table | None) -> list[str]:
@@ -27,14 +29,11 @@ def read_ids(table: Table, name: str | None, edges: Table | None) -> list[str]:
     wanted = [plain_name(name)] if name else ID_NAMES
     if table.find_header(lambda names: not names.isdisjoint(wanted)):
         column = str(table.take(name, ID_NAMES))
-    else:
-        first = table.rows.iloc[0].tolist()
-        in_edges = edges is not None and first[0] in edges.rows.to_numpy()[1:]
-        is_node = in_edges or NUMBER.fullmatch(first[0]) or ".content" in table.path.suffixes
-        is_counting = first == [str(number) for number in range(len(first))]  # a header of pandas
-        if name or not is_node or (is_counting and table.separator != " "):
-            raise ValueError(f"{table.path}: name the id column with id=, among: {listed(first)}")
+    elif not name and _starts_with_node(table, edges):
         column = str(table.take(table.free()[0]))
+    else:
+        first_row = table.rows.iloc[0].tolist()
+        raise ValueError(f"{table.path}: name the id column with id=, among: {listed(first_row)}")
     if table.rows.empty:
         raise ValueError(f"{table.path} holds no nodes")
     ids = pd.Series(without_decimals(table.rows[column].to_numpy(object)), dtype=object)
@@ -43,19 +42,39 @@ def read_ids(table: Table, name: str | None, edges: Table | None) -> list[str]:
     return ids.tolist()
 
 
+def _starts_with_node(table: Table, edges: Table | None) -> bool:
+    row = table.rows.iloc[0].tolist()
+    if counts_from_zero(row) and table.separator != " ":
+        return False
+    if NUMBER.fullmatch(row[0]) or ".content" in table.path.suffixes:  # LINQS writes no header
+        return True
+    # The first row of the edges is left out, as it may be a header itself.
+    return edges is not None and row[0] in edges.rows.to_numpy()[1:]
+
+
 def check_against_edges(table: Table, ids: list[str], linked: set[str], complete: bool) -> None:
     """Unless it must be complete, a table may list some nodes alone, such as the labelled ones."""
-    column = table.taken[0]
-    if ids[-1] not in linked and plain_name(ids[-1]) in ("total", "totals", "grandtotal", "sum"):
-        table.refuse(column, np.array(ids) == ids[-1], "looks like a row of totals. Remove it")
+    column = table.taken[0]  # `read_ids` took it
+    last = ids[-1]
+    if last not in linked and plain_name(last) in TOTAL_NAMES:
+        table.refuse(column, np.array(ids) == last, "looks like a row of totals. Remove it")
     unlisted = linked.difference(ids)
-    if unlisted and (complete or not linked.issuperset(ids)):
+    all_are_linked = linked.issuperset(ids)
+    if unlisted and (complete or not all_are_linked):
         fitting = [name for name, cells in table.rows.items() if linked <= set(cells)]
         hint = f". Did you mean id={fitting[0]!r}?" if fitting else ""
         raise ValueError(
             f"{len(unlisted):,} ids of the edges, such as {listed([min(unlisted)])!r}, are not in "
             f"the column {column!r} of {table.path}{hint}"
         )
+
+
+def read_split(table: Table, name: Column) -> Split | None:
+    name = table.take(name, ["split"])
+    if name is None:
+        return None
+    words = table.rows[name].str[:40]  # cut, as a message may quote one
+    return split_from_names(words.tolist())
 
 
 def default_label(table: Table) -> str | None:
@@ -74,21 +93,27 @@ def default_label(table: Table) -> str | None:
 
 def read_labels(table: Table, name: Column, missing: str | None) -> np.ndarray | None:
     """Whole numbers, truth values or text. A blank, or `missing`, is no label."""
-    if (name := table.take(name, LABEL_NAMES)) is None:
+    name = table.take(name, LABEL_NAMES)
+    if name is None:
         return None
     column = table.rows[name]
-    lower = column.str.normalize("NFKC").str.casefold()
+    folded = column.str.normalize("NFKC").str.casefold()
     absent = (column == "") | (column == missing)
-    doubtful = lower.isin(NOT_AVAILABLE) & ~absent
-    plain = ~absent & ~doubtful
-    numbers = pd.Series(read_numbers(table, table.rows[[name]])[:, 0], column.index)
-    if numbers[plain].notna().all():
-        table.refuse(name, plain & (numbers % 1 != 0), "is a fraction, but labels must be classes")
-        values = numbers[plain].astype(bool if lower[plain].isin(TRUTH).all() else np.int64)
-        return as_ids(values.astype(object).reindex(column.index).tolist())
+    doubtful = folded.isin(NOT_AVAILABLE) & ~absent  # "NA" is a gap, or else Namibia
+    present = ~absent & ~doubtful
+
+    numbers = pd.Series(read_numbers(table, table.rows[[name]])[:, 0], index=column.index)
+    if numbers[present].notna().all():
+        is_fraction = present & (numbers % 1 != 0)
+        table.refuse(name, is_fraction, "is a fraction, but labels must be classes")
+        dtype = bool if folded[present].isin(TRUTH).all() else np.int64
+        labels = numbers[present].astype(dtype).astype(object)
+        return as_ids(labels.reindex(column.index).tolist())  # with NaN in the other rows
+
     if missing is None:
         table.refuse(name, doubtful, "may be a class or a gap. Say missing_label='' or name it")
-    respelt = column.groupby(lower.str.rstrip(".")).transform("first") != column
+    first_spelling = column.groupby(folded.str.rstrip(".")).transform("first")
+    respelt = column != first_spelling
     table.refuse(name, respelt, "differs from another label only by letter case or form")
     return as_ids(column.where(~absent, None).tolist())
 
@@ -105,10 +130,12 @@ def read_features(table: Table, names: Sequence[str] | None) -> np.ndarray | Non
         return None
     table.notes.append(f"features: {listed(columns)}")
     cells = table.rows[columns]
-    if columns in (["feature"], ["features"]) and cells.iat[0, 0].count(",") > 1:
+    may_hold_lists = columns in (["feature"], ["features"])
+    if may_hold_lists and cells.iat[0, 0].count(",") > 1:
         # Each cell lists all of a node's features, as in the files of Geom-GCN.
-        vectors = cells[columns[0]].str.split(",", expand=True).fillna("")
-        cells = vectors.set_axis(columns * vectors.shape[1], axis=1)
+        (name,) = columns
+        cells = cells[name].str.split(",", expand=True).fillna("")
+        cells.columns = [name] * cells.shape[1]  # so that a message names the file's column
     check_size(len(cells), features=cells.shape[1])
     advice = "is not a number like the rest. Write it like -1234.5, or choose the features="
     return read_finite(table, cells, advice).astype(np.float32)

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from graphattack_env.data.arrays import as_labels
 from graphattack_env.data.assemble import Supplied, check_size
+from graphattack_env.data.edge_formats import has_reverse
 from graphattack_env.data.objects import from_scipy
 from graphattack_env.data.splits import Split
 from graphattack_env.data.text import DAMAGED, listed, shortened
@@ -24,7 +25,8 @@ class Arrays:
     """The entries of an open file, and which of them have not been read."""
 
     def __init__(self, file: np.lib.npyio.NpzFile) -> None:
-        self.file, self.unused = file, list(file)
+        self.file = file
+        self.unused = list(file)
 
     def take(self, *names: str) -> Any:
         """The first of these that is stored as an array or as the parts of a CSR matrix."""
@@ -65,7 +67,8 @@ def read_masks(path: Path, num_nodes: int) -> Split | None:
     """The split in a file that holds only masks."""
     try:
         with np.load(path, allow_pickle=False) as file:
-            return _split(Arrays(file), num_nodes)[0]
+            split, _ = _split(Arrays(file), num_nodes)
+            return split
     except (*DAMAGED, ValueError) as error:
         raise ValueError(f"cannot read {path} as a split: {shortened(error)}") from None
 
@@ -78,20 +81,25 @@ def _saved_matrix(path: Path) -> Supplied:
 
 
 def _graph(arrays: Arrays) -> Supplied:
-    adjacency, x = arrays.take(*ADJACENCY), arrays.take(*FEATURES)
+    adjacency = arrays.take(*ADJACENCY)
+    x = arrays.take(*FEATURES)
     y = as_labels(arrays.take(*LABELS))
     if adjacency is not None:
         supplied = from_scipy(sp.coo_array(adjacency))
+    elif x is not None:
+        supplied = _from_edges(arrays, num_nodes=x.shape[0])
     else:
-        sizes = [array.shape[0] for array in (x, y) if array is not None]
-        supplied = _from_edges(arrays, sizes[0] if sizes else None)
+        supplied = _from_edges(arrays, num_nodes=None if y is None else len(y))
     if x is not None:
-        x = (x[:, None] if x.ndim == 1 else x).astype(np.float32)
+        if x.ndim == 1:
+            x = x[:, None]
+        x = x.astype(np.float32)
     for what, array in (("features", x), ("labels", y)):
         if array is not None and array.shape[0] != supplied.num_nodes:
             raise ValueError(f"{supplied.num_nodes:,} nodes, but {what} for {array.shape[0]:,}")
     split, notes = _split(arrays, supplied.num_nodes)
-    notes += [f"entries not used: {listed(arrays.unused)}"] if arrays.unused else []
+    if arrays.unused:
+        notes.append(f"entries not used: {listed(arrays.unused)}")
     return replace(supplied, x=x, labels=y, split=split, notes=(*supplied.notes, *notes))
 
 
@@ -102,11 +110,15 @@ def _from_edges(arrays: Arrays, num_nodes: int | None) -> Supplied:
         raise ValueError(f"it has no adj_data, adj or edges, only: {listed(list(arrays.file))}")
     if edges.ndim != 2 or 2 not in edges.shape or edges.dtype.kind not in "iu":
         raise ValueError(f"edges must be pairs of integers, not {edges.dtype} {edges.shape}")
-    in_rows = edges.shape[1] == 2 and (len(edges) != 2 or "edges" in arrays.file)
-    edges = (edges.T if in_rows else edges).astype(np.int64)
-    num_nodes = int(edges.max(initial=-1)) + 1 if num_nodes is None else num_nodes
-    u, v = edges[:, edges[0] != edges[1]]
-    listed_once = in_rows and not np.isin(v * num_nodes + u, u * num_nodes + v).any()
+    # The name decides where the shape does not.
+    in_rows = "edges" in arrays.file if edges.shape == (2, 2) else edges.shape[1] == 2
+    if in_rows:
+        edges = edges.T
+    edges = edges.astype(np.int64)
+    if num_nodes is None:
+        num_nodes = int(edges.max(initial=-1)) + 1
+    without_loops = edges[:, edges[0] != edges[1]]
+    listed_once = in_rows and not has_reverse(without_loops, num_nodes).any()
     return Supplied(num_nodes, edges, both_ways=listed_once, indexed=True)
 
 
@@ -114,12 +126,18 @@ def _split(arrays: Arrays, num_nodes: int) -> tuple[Split | None, list[str]]:
     parts, notes = [], []
     for name in Split._fields:
         mask = arrays.take(f"{name}_mask", f"{name}_masks")
-        if mask is not None and mask.ndim == 2:
+        if mask is None:
+            parts.append(np.empty(0, np.int64))
+            continue
+        if mask.ndim == 2:  # several splits, as its rows or as its columns
             masks = mask if mask.shape[1] == num_nodes else mask.T
-            mask, notes = masks[0], [f"the first of {len(masks):,} splits is used"]
-        if mask is not None and (mask.shape != (num_nodes,) or not np.isin(mask, (0, 1)).all()):
+            mask = masks[0]
+            notes = [f"the first of {len(masks):,} splits is used"]
+        if mask.shape != (num_nodes,) or not np.isin(mask, (0, 1)).all():
             raise ValueError(
                 f"the {name} mask must have a 0 or a 1 for each of {num_nodes:,} nodes"
             )
-        parts.append(np.empty(0, np.int64) if mask is None else np.flatnonzero(mask))
-    return (Split(*parts) if any(map(len, parts)) else None), notes
+        parts.append(np.flatnonzero(mask))
+    if all(len(part) == 0 for part in parts):
+        return None, notes
+    return Split(*parts), notes

@@ -12,12 +12,11 @@ from graphattack_env.data import node_table
 from graphattack_env.data.arrays import as_ids
 from graphattack_env.data.assemble import Supplied
 from graphattack_env.data.cells import Column, Table
-from graphattack_env.data.edge_formats import without_attributes
+from graphattack_env.data.edge_formats import has_reverse, without_attributes
 from graphattack_env.data.edge_table import read_edge_table
 from graphattack_env.data.feature_lists import read_feature_lists
 from graphattack_env.data.ids import check_spelling, in_order, typed
 from graphattack_env.data.matrices import is_matrix_market, read_matrix_market, read_matrix_table
-from graphattack_env.data.splits import split_from_names
 from graphattack_env.data.text import read_text
 
 
@@ -43,44 +42,53 @@ def read_tables(
     if nodes is None and (id or label or split or features):
         raise ValueError("id, label, split and features name columns of a node table: give nodes=")
     text = read_text(path, encoding)
-    links = None if is_matrix_market(text) else Table(without_attributes(text), separator, decimal)
-    table = None if nodes is None else Table(read_text(Path(nodes), encoding), separator, decimal)
-    known = [] if table is None else node_table.read_ids(table, id, links)
-    if links is None:
+    edge_rows = node_rows = None
+    known = []  # the ids in the node table
+    if not is_matrix_market(text):
+        edge_rows = Table(without_attributes(text), separator, decimal)
+    if nodes is not None:
+        node_rows = Table(read_text(Path(nodes), encoding), separator, decimal)
+        known = node_table.read_ids(node_rows, id, edge_rows)
+
+    if edge_rows is None:
         found = read_matrix_market(text, bipartite)
+    elif not source and (adjacency := read_matrix_table(edge_rows, matrix)):
+        found = adjacency
     else:
-        square = None if source else read_matrix_table(links, matrix)
-        found = square or read_edge_table(links, header, (source, target), set(known), bipartite)
+        found = read_edge_table(edge_rows, header, (source, target), set(known), bipartite)
     unlisted = in_order(set(found.ids) - set(known))
     check_spelling(path, known, unlisted)
-    names = [*known, *unlisted]
+    ids = [*known, *unlisted]
 
-    x = labels = parts = None
-    if table is not None:
-        words = table.take(split, ["split"])
-        parts = None if words is None else split_from_names(table.rows[words].str[:40].tolist())
-        label = label or (None if features else node_table.default_label(table))
-        labels = node_table.read_labels(table, label, missing_label)
-        x = node_table.read_features(table, () if feature_file and not features else features)
-        node_table.check_against_edges(table, known, set(found.ids), complete=x is not None)
+    x = labels = node_split = None
+    if node_rows is not None:
+        node_split = node_table.read_split(node_rows, split)
+        if not label:
+            label = None if features else node_table.default_label(node_rows)
+        labels = node_table.read_labels(node_rows, label, missing_label)
+        if features or not feature_file:
+            x = node_table.read_features(node_rows, features)
+        node_table.check_against_edges(node_rows, known, set(found.ids), complete=x is not None)
         if labels is not None:
             labels = np.concatenate([labels, np.full(len(unlisted), None)])
     if feature_file is not None:
-        lists = read_feature_lists(Path(feature_file), names)
+        lists = read_feature_lists(Path(feature_file), ids)
         x = lists if x is None else sp.hstack([sp.csr_array(x), lists], format="csr")
 
-    edges = pd.Index(names, object).get_indexer(found.ids)[found.edges]
-    u, v = edges
-    lists_both_directions = np.isin(v * len(names) + u, u * len(names) + v).all()
-    notes = [note for read in (links, table) if read is not None for note in read.all_notes()]
+    node_numbers = pd.Index(ids, dtype=object).get_indexer(found.ids)
+    edges = node_numbers[found.edges]
+    notes = []
+    for table in (edge_rows, node_rows):
+        if table is not None:
+            notes += table.all_notes()
     return Supplied(
-        len(names),
-        edges,
-        x,
-        labels,
-        parts,
-        ids=as_ids(typed(names)),
+        num_nodes=len(ids),
+        edges=edges,
+        x=x,
+        labels=labels,
+        split=node_split,
+        ids=as_ids(typed(ids)),
         weights=found.weights,
-        both_ways=not lists_both_directions,
+        both_ways=not has_reverse(edges, len(ids)).all(),
         notes=tuple(notes),
     )

@@ -37,7 +37,8 @@ def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
         try:
             with get_handle(path, "rb", compression="infer", is_text=False) as opened:
                 opened.handle.seek(limit)  # which keeps nothing in memory
-                if not opened.handle.read(1):
+                is_within_limit = not opened.handle.read(1)
+                if is_within_limit:
                     opened.handle.seek(0)
                     return opened.handle.read()
         except (*DAMAGED, OSError, ValueError, ImportError, RuntimeError) as error:
@@ -48,12 +49,7 @@ def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
 def decode(path: Path, data: bytes, encoding: str | None = None) -> Text:
     notes = []
     if encoding is None:
-        # Ids look like noise, so only one byte is scored for how much it looks like prose. What
-        # counts is that all bytes decode.
-        match = charset_normalizer.from_bytes(
-            data, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=ENCODINGS
-        ).best()
-        encoding = "utf_8" if match is None else match.encoding
+        encoding = _likely_encoding(data)
         if encoding == "cp1252":
             notes.append(f"{path.name} is read as {encoding}; if names look wrong, say encoding=")
     try:
@@ -63,6 +59,16 @@ def decode(path: Path, data: bytes, encoding: str | None = None) -> Text:
     if "\0" in text:
         raise ValueError(f"{path} holds NUL bytes. If it is text, try encoding='utf-16-le'")
     return Text(path, text.replace("\r\n", "\n").replace("\r", "\n"), tuple(notes))
+
+
+def _likely_encoding(data: bytes) -> str:
+    # Ids look like noise, so only one byte is scored for how much it looks like prose. What counts
+    # is that all bytes decode.
+    matches = charset_normalizer.from_bytes(
+        data, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=ENCODINGS
+    )
+    best = matches.best()
+    return "utf_8" if best is None else best.encoding
 
 
 def shortened(value: object, most: int = 150) -> str:

@@ -37,7 +37,9 @@ class TUFiles:
                 f"{path} should hold one TU file such as {path.stem}_A.txt, and it holds "
                 f"{len(found)}. If it holds tables, unpack it and name the edge table itself"
             )
-        self.path, self.files, self.prefix = path, files, found[0].removesuffix("A.txt")
+        self.path = path
+        self.files = files  # by name, a function that reads each
+        self.prefix = found[0].removesuffix("A.txt")
         self.notes: list[str] = []
 
     def name(self, part: str) -> str:
@@ -80,25 +82,26 @@ def read_tu(path: Path, use_node_attr: bool = False, use_edge_attr: bool = False
 
 
 def _read(files: TUFiles, use_node_attr: bool, use_edge_attr: bool) -> Supplied:
-    owner = files.read("graph_indicator")[:, 0]
-    if (np.diff(owner) < 0).any():
+    graph_of_node = files.read("graph_indicator")[:, 0]
+    num_nodes = len(graph_of_node)
+    if (np.diff(graph_of_node) < 0).any():
         raise files.error("graph_indicator", "must list graphs in order")
-    graphs, starts = np.unique(owner, return_index=True)
+    graphs, starts = np.unique(graph_of_node, return_index=True)
     labels, indexed = _labels(files, graphs)
     edges = files.read("A").T - 1
-    if len(edges) != 2 or edges.min() < 0 or edges.max() >= len(owner):
-        raise files.error("A", f"must hold pairs of nodes, numbered from 1 to {len(owner):,}")
-    x = _features(files, "node", len(owner), use_node_attr)
+    if len(edges) != 2 or edges.min() < 0 or edges.max() >= num_nodes:
+        raise files.error("A", f"must hold pairs of nodes, numbered from 1 to {num_nodes:,}")
+    x = _features(files, "node", num_nodes, use_node_attr)
     edge_attr = _features(files, "edge", edges.shape[1], use_edge_attr)
-    edges, edge_attr = _simple(files, edges, edge_attr, len(owner))
+    edges, edge_attr = _simple(files, edges, edge_attr, num_nodes)
     if files.has("graph_attributes"):
         files.notes.append("graph attributes not used")
     return Supplied(
-        len(owner),
-        edges,
-        x,
-        labels,
-        parts=np.append(starts, len(owner)),
+        num_nodes=num_nodes,
+        edges=edges,
+        x=x,
+        labels=labels,
+        parts=np.append(starts, num_nodes),
         attributes={} if edge_attr is None else {"edge_attr": edge_attr},
         indexed=indexed,
         notes=tuple(files.notes),
@@ -120,7 +123,8 @@ def _labels(files: TUFiles, graphs: np.ndarray) -> tuple[np.ndarray, bool]:
         f"graphs without nodes dropped: {len(empty):,} (the file's {listed(empty, 3)})"
     )
     classes = np.unique(labels)  # a class keeps its place, even if all its graphs are dropped
-    return labels[graphs - 1], np.array_equal(classes, np.arange(len(classes)))
+    indexed = np.array_equal(classes, np.arange(len(classes)))
+    return labels[graphs - 1], indexed
 
 
 def _features(files: TUFiles, kind: str, rows: int, use_attributes: bool) -> np.ndarray | None:
@@ -132,11 +136,14 @@ def _features(files: TUFiles, kind: str, rows: int, use_attributes: bool) -> np.
     elif files.has(attributes):
         files.notes.append(f"{kind} attributes not used; use_{kind}_attr=True adds them")
     if files.has(labels):
-        kinds = files.read(labels, rows=rows)
-        kinds = kinds - kinds.min(axis=0)
-        if rows * kinds.max(axis=0).sum(dtype=float) > MAX_DENSE_CELLS:
+        codes = files.read(labels, rows=rows)  # a column for each kind of label
+        codes = codes - codes.min(axis=0)
+        width = codes.max(axis=0).sum(dtype=float)
+        if rows * width > MAX_DENSE_CELLS:
             raise files.error(labels, f"gives more values than the limit of {MAX_DENSE_CELLS:,}")
-        blocks += [column[:, None] == np.arange(column.max() + 1) for column in kinds.T]
+        for column in codes.T:
+            one_hot = column[:, None] == np.arange(column.max() + 1)
+            blocks.append(one_hot)
     return np.hstack(blocks, dtype=np.float32) if blocks else None
 
 
@@ -146,11 +153,14 @@ def _simple(
     """Sorted entries without loops or repeats. As in PyG, repeats add up their attributes."""
     is_loop = edges[0] == edges[1]
     u, v = edges[:, ~is_loop]
-    keys, entry = np.unique(u * num_nodes + v, return_inverse=True)
-    counts = {"self-loops dropped": is_loop.sum(), "repeated edges merged": len(u) - len(keys)}
-    files.notes += [f"{what}: {count:,}" for what, count in counts.items() if count]
-    summed = None
-    if edge_attr is not None:
-        summed = np.zeros((len(keys), edge_attr.shape[1]), np.float32)
-        np.add.at(summed, entry, edge_attr[~is_loop])
-    return np.stack(np.divmod(keys, num_nodes)), summed
+    keys, merged_into = np.unique(u * num_nodes + v, return_inverse=True)
+    if is_loop.any():
+        files.notes.append(f"self-loops dropped: {is_loop.sum():,}")
+    if len(keys) < len(u):
+        files.notes.append(f"repeated edges merged: {len(u) - len(keys):,}")
+    simple_edges = np.stack([keys // num_nodes, keys % num_nodes])
+    if edge_attr is None:
+        return simple_edges, None
+    summed = np.zeros((len(keys), edge_attr.shape[1]), np.float32)
+    np.add.at(summed, merged_into, edge_attr[~is_loop])
+    return simple_edges, summed
