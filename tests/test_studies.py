@@ -14,12 +14,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from filelock import FileLock
 from kit import DRIFT, make
 from scipy import stats
 
 import graphattack_env as ga
 from graphattack_env.cli import main
 from graphattack_env.core.progress import console
+from graphattack_env.studies import workers
 
 STORED = Path(__file__).parent / "stored"
 STUDY = """
@@ -52,6 +54,21 @@ def dies_once(case):
 
 def dies(case):
     os.kill(os.getpid(), 9)
+"""
+# It has no `__main__` guard. Its task holds a lock for as long as the worker lives.
+DRIVER = """
+import time
+from filelock import FileLock
+from graphattack_env.studies import workers
+
+def hold():
+    with FileLock("worker.lock"):
+        print("working", flush=True)
+        time.sleep(60)
+
+with workers.local(1) as pool:
+    for future in [pool.submit(hold), pool.submit(hold)]:
+        future.result()
 """
 
 
@@ -163,6 +180,69 @@ def test_failures_are_recorded_and_the_others_go_on(tmp_path, capsys):
     assert table.status.tolist() == ["done", "failed", "done", "failed"]
     assert table.attacked_accuracy[0] == table.attacked_accuracy[2]
     assert "&lt;b&gt;no luck" in (tmp_path / "report.html").read_text()
+
+
+def test_a_death_is_retried_once_and_spares_the_task_beside_it(tmp_path):
+    starts, over = tmp_path / "starts", tmp_path / "over"
+
+    def note(name):
+        with starts.open("a") as file:
+            print(name, file=file)
+
+    def waits():
+        note("waits")
+        while not over.exists():
+            time.sleep(0.02)
+        return "done"
+
+    def dies():
+        while not starts.exists():
+            time.sleep(0.02)
+        note("dies")
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    with workers.local(2) as pool:
+        waiting = pool.submit(waits)
+        with pytest.raises(workers.WorkerDied):
+            pool.submit(dies).result(60)
+        over.touch()
+        assert waiting.result(60) == "done"
+    assert starts.read_text().split() == ["waits", "dies", "dies"]
+
+
+def test_workers_have_one_thread_and_the_caller_keeps_its_environment(monkeypatch):
+    names = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"]
+    monkeypatch.setenv("OMP_NUM_THREADS", "7")
+    before = dict(os.environ)
+    with workers.local(1) as pool:
+        assert list(pool.map(os.getenv, names)) == ["1", "1", "1"]
+        assert dict(os.environ) == before
+    assert dict(os.environ) == before
+
+
+def test_a_worker_that_grows_is_kept():
+    def grow(size):
+        sys.kept = b"x" * size
+        time.sleep(1.1)  # loky looks at a worker's memory once a second
+        return os.getpid()
+
+    with workers.local(1) as pool:
+        assert len(set(pool.map(grow, [0, 350_000_000, 0]))) == 1
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_workers_stop_with_the_driver(tmp_path, stop):
+    (tmp_path / "driver.py").write_text(DRIVER)
+    arguments = [sys.executable, "driver.py"]
+    with subprocess.Popen(arguments, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as driver:
+        try:
+            assert driver.stdout.readline() == "working\n"
+            driver.send_signal(stop)
+            assert driver.wait(10) == -stop
+        finally:
+            driver.kill()
+    with FileLock(tmp_path / "worker.lock", timeout=10):
+        pass
 
 
 def test_a_rerun_does_only_what_changed(tmp_path, in_process):

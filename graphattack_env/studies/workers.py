@@ -1,18 +1,26 @@
 """Where tasks run: in local processes, or on a Dask cluster."""
 
-import multiprocessing
 import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
+from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any
 
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+import loky
+
 ATTEMPTS = 2
+WORKER_ENV = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    # Or loky would restart a worker that grows by 300 MB, as it does when it loads a large graph.
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",
+}
 
 
 class WorkerDied(RuntimeError):
@@ -20,61 +28,53 @@ class WorkerDied(RuntimeError):
 
 
 class LocalWorkers(ThreadPoolExecutor):
-    """Each thread minds one process, so that a death is laid on the one task that was running."""
+    """A death fails every task of a loky pool, so each thread has a pool of one process."""
 
-    def __init__(self, count: int) -> None:
+    def __init__(self, count: int, lifeline: Connection) -> None:
         super().__init__(count)
-        self._pools: dict[int, ProcessPoolExecutor] = {}
-        self._closed = False
+        self.lifeline = lifeline
+        self.pools: dict[int, loky.ProcessPoolExecutor] = {}  # by thread
 
-    def submit(self, function: Callable[..., Any], /, *arguments: Any) -> Future[Any]:  # type: ignore[override]
-        return super().submit(self._in_process, function, *arguments)
+    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        return super().submit(self._in_process, partial(function, *args, **kwargs))
 
-    def _in_process(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        me, context = threading.get_ident(), multiprocessing.get_context("spawn")
+    def _in_process(self, task: Callable[[], Any]) -> Any:
+        thread = threading.get_ident()
         for _ in range(ATTEMPTS):
-            if self._closed:
-                break
-            if me not in self._pools:
-                self._pools[me] = ProcessPoolExecutor(1, context, _follow_parent)
+            if thread not in self.pools:
+                self.pools[thread] = loky.ProcessPoolExecutor(
+                    1, initializer=_follow_driver, initargs=(self.lifeline,), env=WORKER_ENV
+                )
             try:
-                return self._pools[me].submit(function, *arguments).result()
-            except BrokenProcessPool:
-                self._pools.pop(me).shutdown()
+                return self.pools[thread].submit(task).result()
+            except loky.BrokenProcessPool:
+                del self.pools[thread]
         raise WorkerDied(f"its worker died {ATTEMPTS} times, perhaps for want of memory")
 
-    def close(self) -> None:
-        """Stop at once. Every file is written atomically, so nothing is spoilt."""
-        self._closed = True
-        self.shutdown(wait=False, cancel_futures=True)
-        for pool in list(self._pools.values()):
-            for process in list((pool._processes or {}).values()):
-                process.kill()
-            pool.shutdown(wait=False)
 
-
-def _follow_parent() -> None:
-    """Die with the driver, even if that is killed outright. An interrupt is its affair."""
+def _follow_driver(lifeline: Connection) -> None:
+    """Exit when the driver's end of the pipe closes, as it does even if the driver is killed."""
 
     def wait() -> None:
-        multiprocessing.parent_process().join()  # type: ignore[union-attr]
+        lifeline.poll(timeout=None)
         os._exit(1)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the driver handles an interrupt
     threading.Thread(target=wait, daemon=True).start()
 
 
 @contextmanager
 def local(count: int) -> Iterator[Executor]:
-    workers, before = LocalWorkers(count), dict(os.environ)
-    os.environ.update(ONE_THREAD)  # which the processes inherit
-    try:
-        yield workers
-    finally:
-        workers.close()
-        for name in ONE_THREAD:
-            os.environ.pop(name)
-        os.environ.update(before)
+    """Leaving kills the workers at once. Files are written atomically, so nothing is spoilt."""
+    lifeline, drivers_end = Pipe(duplex=False)
+    workers = LocalWorkers(count, lifeline)
+    with lifeline, drivers_end:
+        try:
+            yield workers
+        finally:
+            workers.shutdown(wait=False, cancel_futures=True)
+            for pool in list(workers.pools.values()):
+                pool.shutdown(kill_workers=True)
 
 
 @contextmanager
