@@ -33,15 +33,13 @@ class Grid:
     @classmethod
     def of(cls, words: list[dict[str, str]], numbers: list[dict[str, str]]) -> "Grid":
         """From a dict of each kind for each row. Columns that are empty throughout are left out."""
-        left, right = (
-            [name for name in part[0] if any(row.get(name) for row in part)]
-            for part in (words, numbers)
-        )
-        rows = [
-            [" ".join((a | b).get(name, "").split()) for name in left + right]
-            for a, b in zip(words, numbers, strict=True)
-        ]
-        return cls(left + right, rows, len(left))
+        word_columns = _filled_columns(words)
+        headings = word_columns + _filled_columns(numbers)
+        rows = []
+        for row_words, row_numbers in zip(words, numbers, strict=True):
+            cells = row_words | row_numbers
+            rows.append([_on_one_line(cells.get(name, "")) for name in headings])
+        return cls(headings, rows, labels=len(word_columns))
 
     def terminal(self) -> str:
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
@@ -50,30 +48,65 @@ class Grid:
         for row in self.rows:
             table.add_row(*row)
         text = io.StringIO()
-        plain = {"markup": False, "emoji": False, "force_terminal": False, "force_jupyter": False}
-        Console(file=text, width=1000, **plain).print(table)  # type: ignore[arg-type]
+        console = Console(
+            file=text,
+            width=1000,
+            markup=False,
+            emoji=False,
+            force_terminal=False,
+            force_jupyter=False,
+        )
+        console.print(table)
         return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
 
     def markdown(self, caption: str) -> str:
-        def escaped(text: str) -> str:
-            return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", text)
-
-        def line(cells: list[str]) -> str:
-            return f"| {' | '.join(map(escaped, cells))} |\n"
-
-        rule = "|---" * self.labels + "|--:" * (len(self.headings) - self.labels) + "|\n"
-        return "".join(
-            [line(self.headings), rule, *map(line, self.rows), f"\n{escaped(caption)}\n"]
-        )
+        number_columns = len(self.headings) - self.labels
+        lines = [
+            _markdown_row(self.headings),
+            "|---" * self.labels + "|--:" * number_columns + "|",
+            *map(_markdown_row, self.rows),
+            "",
+            _markdown_text(caption),
+        ]
+        return "\n".join(lines) + "\n"
 
     def latex(self, caption: str) -> str:
         """It needs the package booktabs."""
+        width = len(self.headings)
+        alignment = "l" * self.labels + "r" * (width - self.labels)
+        lines = [
+            r"\begin{tabular}{" + alignment + "}",
+            r"\toprule",
+            _latex_row(self.headings),
+            r"\midrule",
+            *map(_latex_row, self.rows),
+            r"\bottomrule",
+            r"\multicolumn{" + str(width) + "}{l}{" + _latex_text(caption) + r"} \\",
+            r"\end{tabular}",
+        ]
+        return "\n".join(lines) + "\n"
 
-        def line(cells: list[str]) -> str:
-            return " & ".join(cell.translate(str.maketrans(LATEX)) for cell in cells) + r" \\"
 
-        columns = "l" * self.labels + "r" * (len(self.headings) - self.labels)
-        top = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", line(self.headings), r"\midrule"]
-        words = caption.translate(str.maketrans(LATEX))
-        below = [rf"\multicolumn{{{len(columns)}}}{{l}}{{{words}}} \\", r"\end{tabular}", ""]
-        return "\n".join([*top, *map(line, self.rows), r"\bottomrule", *below])
+def _filled_columns(rows: list[dict[str, str]]) -> list[str]:
+    """The keys of the first row for which some row has text."""
+    return [name for name in rows[0] if any(row.get(name) for row in rows)]
+
+
+def _on_one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _markdown_text(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", text)
+
+
+def _markdown_row(cells: list[str]) -> str:
+    return "| " + " | ".join(map(_markdown_text, cells)) + " |"
+
+
+def _latex_text(text: str) -> str:
+    return text.translate(str.maketrans(LATEX))
+
+
+def _latex_row(cells: list[str]) -> str:
+    return " & ".join(map(_latex_text, cells)) + r" \\"

@@ -2,9 +2,9 @@
 
 import base64
 import io
-import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import jinja2
@@ -12,13 +12,17 @@ from matplotlib.figure import Figure
 
 from graphattack_env.core.storage import write_text
 from graphattack_env.evaluation import curves
+from graphattack_env.evaluation.entry import SETTING_AXES, Entry, grouped, reports_of, rival_groups
 from graphattack_env.evaluation.grid import Grid
 from graphattack_env.evaluation.report import Report
-from graphattack_env.evaluation.results import AXES, Entry, Results, grouped, numeric, reports_of
+from graphattack_env.evaluation.results import Results
+from graphattack_env.evaluation.summary import on_one_scale
 from graphattack_env.evaluation.words import budget_in_words, heading, threat_in_words
 
 MOST_PLOTS, MOST_CASES = 6, 4
-Pictures = Iterator[tuple[str, Figure]]
+Pictures = Iterator[
+    tuple[str, Figure]
+]  # each with its caption, and drawn only when it is asked for
 
 
 def write_page(
@@ -26,17 +30,16 @@ def write_page(
 ) -> None:
     """`with_graph` gives an entry's report with the problem that its cases need to be drawn."""
     done = [entry for entry in results.entries if entry.report is not None]
-    reports, sections = reports_of(done), {}
-    for title, pictures, most in (
-        ("Accuracy against budget", _by_budget(results, done), MOST_PLOTS),
-        ("Success against queries", _by_queries(results, done), MOST_PLOTS),
-        ("Learning curves", _learning(results, done), MOST_PLOTS),
-        ("Some attacked cases", _cases(results, done, with_graph), MOST_CASES),
-    ):
-        sections[title] = [(c, _encoded(figure)) for c, figure in itertools.islice(pictures, most)]
+    reports = reports_of(done)
+    sections = {
+        "Accuracy against budget": _encoded(_by_budget(results, done), MOST_PLOTS),
+        "Success against queries": _encoded(_by_queries(results, done), MOST_PLOTS),
+        "Learning curves": _encoded(_learning(results, done), MOST_PLOTS),
+        "Some attacked cases": _encoded(_cases(results, done, with_graph), MOST_CASES),
+    }
     template = Path(__file__).with_suffix(".html").read_text(encoding="utf-8")
     page = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(template)
-    one_setting = len(grouped(results.entries, *AXES[:4], "seed")) == 1
+    one_setting = len(rival_groups(results.entries)) == 1
     content = {
         "title": results.title,
         "threats": dict.fromkeys(map(threat_in_words, reports)),
@@ -50,40 +53,50 @@ def write_page(
     write_text(path, page.render(content))
 
 
-def _encoded(figure: Figure) -> str:
-    image = io.BytesIO()
-    figure.savefig(image, format="png")
-    return base64.b64encode(image.getvalue()).decode()
+def _encoded(pictures: Pictures, most: int) -> list[tuple[str, str]]:
+    """The first few pictures, as captions and PNG images in base 64."""
+    encoded = []
+    for caption, figure in islice(pictures, most):
+        image = io.BytesIO()
+        figure.savefig(image, format="png")
+        encoded.append((caption, base64.b64encode(image.getvalue()).decode()))
+    return encoded
 
 
 def _by_budget(results: Results, done: list[Entry]) -> Pictures:
     cells = results.cells.dropna(subset="clean_accuracy")
-    for (dataset, victim), entries in grouped(done, *AXES[:2]).items():
-        if numeric(entry.budget for entry in entries):
-            rows = cells[(cells.dataset == dataset) & (cells.victim == victim)]
-            yield "", curves.accuracy_by_budget(rows, results.name_of(entries[0], AXES[:2]))
+    axes = ("dataset", "victim")
+    for entries in grouped(done, axes):
+        if on_one_scale(entry.budget for entry in entries):
+            first = entries[0]
+            rows = cells[(cells.dataset == first.dataset) & (cells.victim == first.victim)]
+            yield "", curves.accuracy_by_budget(rows, results.name_of(first, axes))
 
 
 def _by_queries(results: Results, done: list[Entry]) -> Pictures:
-    for entries in grouped(done, *AXES[:4]).values():
-        pooled = []
-        for (attack,), seeds in grouped(entries, "attack").items():
-            reports = reports_of(seeds)
+    for entries in grouped(done, SETTING_AXES):
+        pooled = []  # a report for each attack, with the cases of all its seeds
+        for attack, reports in _reports_by_attack(entries).items():
             cases = [case for report in reports for case in report.cases]
             pooled.append(replace(reports[0], attack=attack, cases=cases))
         if any(report.queries > 0 for report in pooled):
-            yield "", curves.success_by_queries(pooled, results.name_of(entries[0], AXES[:4]))
+            yield "", curves.success_by_queries(pooled, results.name_of(entries[0], SETTING_AXES))
 
 
 def _learning(results: Results, done: list[Entry]) -> Pictures:
     learnt = [entry for entry in done if entry.report is not None and entry.report.learning_curve]
-    for entries in grouped(learnt, *AXES[:4]).values():
-        runs: dict[str, list[Report]] = {}
-        for (attack,), seeds in grouped(entries, "attack").items():
-            reports = reports_of(seeds)
-            if all(other[0].learning_curve != reports[0].learning_curve for other in runs.values()):
+    for entries in grouped(learnt, SETTING_AXES):
+        runs, drawn = {}, []
+        for attack, reports in _reports_by_attack(entries).items():
+            curve = reports[0].learning_curve
+            if curve not in drawn:  # one agent can play in several rows
+                drawn.append(curve)
                 runs[attack] = reports
-        yield "", curves.learning_curves(runs, results.name_of(entries[0], AXES[:4]))
+        yield "", curves.learning_curves(runs, results.name_of(entries[0], SETTING_AXES))
+
+
+def _reports_by_attack(entries: list[Entry]) -> dict[str, list[Report]]:
+    return {seeds[0].attack: reports_of(seeds) for seeds in grouped(entries, ["attack"])}
 
 
 def _cases(
@@ -92,10 +105,13 @@ def _cases(
     """A success of each attack, on a different target each where there is one."""
     drawn = set()
     won = [entry for entry in done if entry.report is not None and entry.report.successes]
-    for entry, *_ in grouped(won, "attack", "dataset").values():
+    for entries in grouped(won, ("attack", "dataset")):
+        entry = entries[0]
         report = with_graph(entry)
-        fooled = [case for case in report.cases if case.fooled and case.problem] if report else []
+        if report is None:
+            continue
+        fooled = [case for case in report.cases if case.fooled and case.problem]
         if fooled:
             case = next((case for case in fooled if case.target not in drawn), fooled[0])
             drawn.add(case.target)
-            yield f"{entry.attack} on {results.name_of(entry, AXES[:4])}", case.plot()
+            yield f"{entry.attack} on {results.name_of(entry, SETTING_AXES)}", case.plot()

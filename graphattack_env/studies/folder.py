@@ -8,11 +8,14 @@ from filelock import FileLock
 
 from graphattack_env.core.storage import read_versioned, write_text, write_versioned
 from graphattack_env.data.export import write_csv
+from graphattack_env.evaluation.entry import DONE, FAILED, REFUSED, Entry
 from graphattack_env.evaluation.report import Report
-from graphattack_env.evaluation.results import DONE, FAILED, REFUSED, Entry, Results
+from graphattack_env.evaluation.results import Results
 from graphattack_env.evaluation.stored import load_report
 
-FORMAT, FAILURE, VERSION = "graphattack-study", "graphattack-failure", 1
+STUDY_FORMAT = "graphattack-study"
+FAILURE_FORMAT = "graphattack-failure"
+VERSION = 1
 Listing = list[tuple[str, Entry]]  # each cell with its key
 
 
@@ -46,11 +49,11 @@ class Folder:
         self.failure(key).unlink(missing_ok=True)
 
     def record_failure(self, key: str, trace: str) -> None:
-        write_versioned(self.failure(key), FAILURE, VERSION, {"trace": trace.splitlines()})
+        write_versioned(self.failure(key), FAILURE_FORMAT, VERSION, {"trace": trace.splitlines()})
 
     def announce(self, title: str, listing: Listing) -> None:
         cells = [{"key": key} | entry._asdict() for key, entry in listing]
-        write_versioned(self.manifest, FORMAT, VERSION, {"title": title, "cells": cells})
+        write_versioned(self.manifest, STUDY_FORMAT, VERSION, {"title": title, "cells": cells})
 
     def results(self, title: str, listing: Listing) -> Results:
         return Results(title, [self._filled(key, entry) for key, entry in listing])
@@ -72,10 +75,13 @@ class Folder:
         return results
 
     def _filled(self, key: str, entry: Entry) -> Entry:
-        if entry.status != REFUSED and self.has(key):
+        """The entry with its report or its failure, if the folder holds either."""
+        if entry.status == REFUSED:
+            return entry
+        if self.has(key):
             return entry._replace(status=DONE, report=load_report(self.result(key)))
-        if entry.status != REFUSED and self.failure(key).exists():
-            trace = read_versioned(self.failure(key), FAILURE, VERSION)["trace"]
+        if self.failure(key).exists():
+            trace = read_versioned(self.failure(key), FAILURE_FORMAT, VERSION)["trace"]
             return entry._replace(status=FAILED, reason=trace[0])
         return entry
 
@@ -85,9 +91,13 @@ def load_study(out: str | Path) -> Results:
     folder = Folder(Path(out))
     if not folder.manifest.is_file():
         raise FileNotFoundError(f"there is no study in {out}: {folder.manifest.name} is missing")
-    content = read_versioned(folder.manifest, FORMAT, VERSION)
+    content = read_versioned(folder.manifest, STUDY_FORMAT, VERSION)
     try:
-        title, listing = content["title"], [(c.pop("key"), Entry(**c)) for c in content["cells"]]
+        title = content["title"]
+        listing = []
+        for fields in content["cells"]:
+            key = fields.pop("key")
+            listing.append((key, Entry(**fields)))
     except (KeyError, TypeError, AttributeError) as error:
         raise ValueError(f"{folder.manifest} is damaged: {error!r}") from error
     return folder.results(title, listing)

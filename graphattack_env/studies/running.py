@@ -1,20 +1,22 @@
 """Running a study, and checking a finished one."""
 
-import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Executor, as_completed
 from dataclasses import replace
 from pathlib import Path
 
+import loky
+
 from graphattack_env.core.progress import console, track
 from graphattack_env.core.settings import require_counts
+from graphattack_env.evaluation.entry import AXES, REFUSED, Entry
 from graphattack_env.evaluation.grid import Grid
 from graphattack_env.evaluation.judge import replay_on
 from graphattack_env.evaluation.report import Report
-from graphattack_env.evaluation.results import AXES, REFUSED, Entry, Results
+from graphattack_env.evaluation.results import Results
 from graphattack_env.evaluation.stored import load_report_on
-from graphattack_env.studies import workers as places
+from graphattack_env.studies import workers as pools
 from graphattack_env.studies.cells import DISK_ERRORS, Cell, Schooling, Task, carry_out
 from graphattack_env.studies.plan import Plan, plan
 
@@ -30,24 +32,24 @@ def run_study(
     """Run the cells of a study file that `out` lacks, and write its tables and its page.
 
     Args:
-        workers: Local processes, by default one for each core. A script that calls this function
-            needs the guard `if __name__ == "__main__"`.
+        workers: Local processes, by default one for each core.
         scheduler: The address of a Dask scheduler to use instead. Its workers must see `out`.
         shard: Such as "2/4", to run one of several parts.
     """
-    count = _cores() if workers is None else workers
+    count = loky.cpu_count() if workers is None else workers
     require_counts(workers=count)
     work = plan(file, out)
-    folder, cells = work.folder, _share(work.cells, shard)
+    folder = work.folder
+    cells = _share(work.cells, shard)
     for refusal in work.refusals():
         console.print(f"Left out: {refusal}", soft_wrap=True)
     cells = [cell for cell in cells if not _finished(cell)]
     try:
         folder.announce(work.title, work.listing)
         if cells:
-            shared = folder.manifest
-            with places.cluster(scheduler, shared) if scheduler else places.local(count) as pool:
-                _run(pool, cells)
+            pool = pools.cluster(scheduler, folder.manifest) if scheduler else pools.local(count)
+            with pool as executor:
+                _run(executor, cells)
         return folder.publish(work.title, work.listing, _with_graph(work))
     except OSError as error:
         if error.errno not in DISK_ERRORS:
@@ -59,50 +61,70 @@ def run_study(
 def dry_run(file: str | Path, out: str | Path, shard: str | None = None) -> str:
     """The cells, and which of them a run would do."""
     work = plan(file, out)
-    mine, rows = {cell.key for cell in _share(work.cells, shard)}, []
+    in_shard = {cell.key for cell in _share(work.cells, shard)}
+    rows, to_do = [], 0
     for key, entry in work.listing:
-        state = "done" if work.folder.has(key) else "to do" if key in mine else "other shard"
-        rows.append([*map(str, entry[:6]), REFUSED if entry.status == REFUSED else state])
-    total = f"{sum(row[-1] == 'to do' for row in rows):,} of {len(rows):,} cells to do"
-    lines = [f"Left out: {refusal}" for refusal in work.refusals()]
-    return "\n".join([Grid([*AXES, "seed", "state"], rows, 7).terminal(), *lines, total])
+        if entry.status == REFUSED:
+            state = REFUSED
+        elif work.folder.has(key):
+            state = "done"
+        elif key in in_shard:
+            state = "to do"
+            to_do += 1
+        else:
+            state = "other shard"
+        rows.append([*entry.place.words(), state])
+    headings = [*AXES, "seed", "state"]
+    lines = [Grid(headings, rows, labels=len(headings)).terminal()]
+    lines += [f"Left out: {refusal}" for refusal in work.refusals()]
+    lines.append(f"{to_do:,} of {len(rows):,} cells to do")
+    return "\n".join(lines)
 
 
 def verify(file: str | Path, out: str | Path) -> tuple[int, list[str]]:
     """Replay the stored edits against the plain models: how many cells, and what is amiss."""
-    cells, faults = plan(file, out).cells, []
+    cells = plan(file, out).cells
+    faults = []
     for cell in track(cells, "Verifying"):
-        where, path = ", ".join(map(str, cell.entry[:6])), cell.setting.folder.result(cell.key)
-        if not path.exists():
-            faults.append(f"{where}: there is no result")
-            continue
-        try:
-            stored = load_report_on(path, cell.setting.problem())
-            again = replay_on(cell.setting.problem(), stored)
-        except ValueError as error:
-            faults.append(f"{where}: {error}")
-            continue
-        pairs = zip(stored.cases, again.cases, strict=True)
-        if wrong := [a.target for a, b in pairs if a.outcome != b.outcome]:
-            faults.append(f"{where}: {len(wrong):,} cases come out otherwise, such as {wrong[0]!r}")
+        if (fault := _fault(cell)) is not None:
+            where = ", ".join(cell.entry.place.words())
+            faults.append(f"{where}: {fault}")
     return len(cells), faults
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _fault(cell: Cell) -> str | None:
+    path = cell.setting.folder.result(cell.key)
+    if not path.exists():
+        return "there is no result"
+    try:
+        stored = load_report_on(path, cell.setting.problem())
+        replayed = replay_on(cell.setting.problem(), stored)
+    except ValueError as error:
+        return str(error)
+    pairs = zip(stored.cases, replayed.cases, strict=True)
+    wrong = [case.target for case, again in pairs if case.outcome != again.outcome]
+    if wrong:
+        return f"{len(wrong):,} cases come out otherwise, such as {wrong[0]!r}"
+    return None
 
 
 def _share(cells: list[Cell], shard: str | None) -> list[Cell]:
-    """Shards count from 1 or from 0: shard n is shard 0. An agent's cells stay together."""
+    """Deal the cells out in turn. Shards count from 1 or from 0: shard n is shard 0."""
     if shard is None:
         return cells
     match = re.fullmatch(r"(\d+)/([1-9]\d*)", shard)
     if not match or int(match[1]) > int(match[2]):
         raise ValueError(f"a shard is i/n, such as 2/4, where i is at most n, not {shard!r}")
-    units = [cell.attack.key if isinstance(cell.attack, Schooling) else cell.key for cell in cells]
-    turns = {unit: turn for turn, unit in enumerate(dict.fromkeys(units), 1)}
-    i, n = map(int, match.groups())
-    return [cell for cell, unit in zip(cells, units, strict=True) if (turns[unit] - i) % n == 0]
+    index, shards = int(match[1]), int(match[2])
+    turns: dict[str, int] = {}
+    share = []
+    for cell in cells:
+        # An agent's cells take one turn together, so that only one shard trains it.
+        key = cell.attack.key if isinstance(cell.attack, Schooling) else cell.key
+        turn = turns.setdefault(key, len(turns) + 1)
+        if turn % shards == index % shards:
+            share.append(cell)
+    return share
 
 
 def _finished(cell: Cell) -> bool:
@@ -118,18 +140,25 @@ def _finished(cell: Cell) -> bool:
     return True
 
 
-def _run(pool: Executor, cells: list[Cell]) -> None:
+def _tasks(cells: list[Cell]) -> list[Task]:
     """Victims and agents go first, each once, so that no two workers wait for the same one."""
-    agents = {c.attack.key: c.attack for c in cells if isinstance(c.attack, Schooling)}
-    settings = [task.setting for task in (*cells, *agents.values())]  # type: ignore[attr-defined]
-    victims = {replace(s, keywords=replace(s.keywords, budget=1)): s for s in settings}
-    tasks: Sequence[Task] = [*victims.values(), *agents.values(), *cells]
-    futures = {pool.submit(carry_out, task): task for task in tasks}
+    agents = {cell.attack.key: cell.attack for cell in cells if isinstance(cell.attack, Schooling)}
+    settings = [cell.setting for cell in cells] + [agent.setting for agent in agents.values()]
+    victims = {}
+    for setting in settings:
+        # Settings that differ only in their budget have the same victim.
+        at_any_budget = replace(setting, keywords=replace(setting.keywords, budget=1))
+        victims[at_any_budget] = setting
+    return [*victims.values(), *agents.values(), *cells]
+
+
+def _run(executor: Executor, cells: list[Cell]) -> None:
+    futures = {executor.submit(carry_out, task): task for task in _tasks(cells)}
     for future in track(as_completed(futures), "Running the study", len(futures)):
         task = futures.pop(future)
         try:
             trace = future.result()
-        except OSError:
+        except OSError:  # the disk is full, which stops the study
             raise
         except Exception as error:  # the worker died
             trace = f"{type(error).__name__}: {error}"
@@ -138,10 +167,11 @@ def _run(pool: Executor, cells: list[Cell]) -> None:
 
 
 def _with_graph(work: Plan) -> Callable[[Entry], Report | None]:
-    cells = {cell.entry[:6]: cell for cell in work.cells}
+    """A function that loads an entry's report with its problem, so that cases can be drawn."""
+    cells = {cell.entry.place: cell for cell in work.cells}
 
     def report(entry: Entry) -> Report:
-        cell = cells[entry[:6]]
+        cell = cells[entry.place]
         return load_report_on(work.folder.result(cell.key), cell.setting.problem())
 
     return report
