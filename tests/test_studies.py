@@ -255,7 +255,8 @@ def test_a_rerun_does_only_what_changed(tmp_path, in_process):
 
     head = 'env = "NodeEdgeFlip"\nvictims = ["gcn:epochs=3"]\n'
     head += 'datasets = [{source = "e.csv", nodes = "n.csv"}]\n'
-    (tmp_path / "e.csv").write_text("".join(f"{v},{(v + 1) % 20}\n" for v in range(20)))
+    ring = "".join(f"{v},{(v + 1) % 20}\n" for v in range(20))
+    (tmp_path / "e.csv").write_text(f"source,target\n{ring}")
     (tmp_path / "n.csv").write_text("id,label\n" + "".join(f"{v},{v // 10}\n" for v in range(20)))
     assert run(f'{head}attacks = ["none"]') == 1
     assert run(f'{head}attacks = ["own.py:first", "none"]') == 1
