@@ -11,26 +11,27 @@ import numpy as np
 import torch
 from scipy.stats import mannwhitneyu, rankdata
 
-from graphattack_env.core.graph import as_flips
+from graphattack_env.core.flips import no_flips
 from graphattack_env.envs.problem import Problem
 from graphattack_env.envs.single import problem_of
-from graphattack_env.victims.links import Links
-from graphattack_env.victims.temporal.evolvegcn import Snapshot
-from graphattack_env.victims.temporal.model import by_snapshot
+from graphattack_env.victims.calling import as_snapshots
+from graphattack_env.victims.evolvegcn import Snapshot
+from graphattack_env.victims.operators import EdgeOperator
 
 
 @torch.no_grad()
-def ranking(problem: Problem, t: int, case: int) -> tuple[float, float]:
-    """The average precision and the mean reciprocal rank in snapshot t."""
-    model = problem.victim.model
-    xs, edges = model.history(case, as_flips())
-    embeddings = model.function.run(list(map(Snapshot, xs, map(Links, edges))))[0]
+def ranking(problem: Problem, cases: np.ndarray) -> tuple[float, float]:
+    """The average precision and the mean reciprocal rank in the snapshot of some cases."""
+    model, graph = problem.victim.model, problem.dataset.graph
+    xs, edges = as_snapshots(model.inputs(problem.dataset.subgraph(cases)))
+    embeddings = model.function.run(list(map(Snapshot, xs, map(EdgeOperator, edges))))[0]
     # Most nodes have no edge in the last snapshot and so look alike. Score each kind once.
     kinds, kind, counts = embeddings.round(decimals=9).unique(
         dim=0, return_inverse=True, return_counts=True
     )
     scores, kind = model.function.decode(kinds[:, None], kinds)[..., 1].numpy(), kind.numpy()
-    links = problem.dataset.graph.snapshot(t, as_flips())
+    snapshot = problem.task.case_id(cases[0])[0]
+    links = graph.edge_index(graph.nodes_in(snapshot), no_flips())
     u, v = links[:, (links < len(kind)).all(axis=0)]
 
     pairs, found = np.outer(counts, counts) - np.diag(counts), scores[kind[u], kind[v]]
@@ -49,8 +50,8 @@ def main(dataset: str = "bitcoin-alpha") -> None:
             gym.make("GraphAttack/LinkEdgeFlip-v0", dataset=dataset, victim=victim)
         )
         data = problem.dataset
-        groups = by_snapshot(data.graph, data.test).items()
-        precision, rank = np.mean([ranking(problem, t, cases[0]) for t, cases in groups], axis=0)
+        snapshots = data.task.passes(data.test)
+        precision, rank = np.mean([ranking(problem, cases) for cases in snapshots], axis=0)
         scores, linked = problem.victim.clean[data.test, 1], data.y[data.test] == 1
         auc = mannwhitneyu(scores[linked], scores[~linked])[0] / linked.sum() / (~linked).sum()
         print(f"| {victim} | {precision:.4f} | {rank:.3f} | {auc:.3f} |", flush=True)

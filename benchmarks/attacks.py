@@ -23,6 +23,7 @@ from rival import stub_unused_imports
 
 import graphattack_env as ga
 from graphattack_env.defenses.recipe import Recipe
+from graphattack_env.stages.registry import find_stage
 
 STUDIES = Path(__file__).parents[1] / "baselines" / "studies"
 DATA = runpy.run_path(str(STUDIES / "poisoned_cora.py"))["clean"]()
@@ -123,8 +124,8 @@ def pro_gnn() -> Row:
     rival = ProGNN(GCN(FEATURES, 16, CLASSES, device="cpu"), settings, "cpu")
     dense = torch.tensor(ADJACENCY.toarray())
     theirs, _ = timed(lambda: rival.fit(DATA.x, dense, DATA.y, TRAIN, VAL))
-    recipe = Recipe.of("gcn", "pro-gnn", torch.device("cpu"), poisoned=True)
-    ours, _ = timed(lambda: recipe.model(ga.load_dataset(DATA), 0, keep=False))
+    recipe = Recipe.of("gcn", "pro-gnn", torch.device("cpu"), find_stage(True), None)
+    ours, _ = timed(lambda: recipe.retrain(ga.load_dataset(DATA), 0, keep=False))
     return "a fit", theirs / 2 * 400, ours, "theirs for its default of 400 epochs"
 
 

@@ -10,7 +10,7 @@ import torch
 
 import graphattack_env as ga
 from graphattack_env.attacks.random import random_flips
-from graphattack_env.core.graph import as_flips, stack_flips
+from graphattack_env.core.flips import flipped_pairs, no_flips, stack_flips
 from graphattack_env.envs.problem import Problem
 
 Work = Callable[[], int]
@@ -34,7 +34,7 @@ def against(baseline: Work, work: Work, rounds: int = 5) -> tuple[float, float]:
 def random_queries(problem: Problem, count: int = 4096) -> tuple[np.ndarray, np.ndarray]:
     """Test cases, each with legal random moves up to its budget."""
     rng, threat = np.random.default_rng(0), problem.threat
-    cases = [t for t in problem.dataset.test if threat.count_moves(t, as_flips())]
+    cases = [t for t in problem.dataset.test if threat.count_moves(t, no_flips())]
     targets = rng.choice(cases, count)
     return targets, stack_flips([random_flips(threat, target, rng) for target in targets])
 
@@ -46,16 +46,17 @@ def _whole_history(problem: Problem) -> Work:
 
 def plain_loop(problem: Problem) -> Work:
     """Edit `edge_index`, run the whole PyG model, once a query."""
-    if problem.kind.task == "link":
+    if problem.task.labels == "link":
         return _whole_history(problem)
     model, graph = problem.victim.model.function.eval(), problem.dataset.graph
     data = ga.to_pyg(problem.dataset)
     targets, batch = random_queries(problem, 256)
-    queries = []
+    queries, of_nodes = [], problem.task.labels == "node"
     for target, flips in zip(targets, batch, strict=True):
-        first = graph.nodes_of(target).start
-        edits = [(graph.has_edge(u, v), u - first, v - first) for u, v in flips.tolist() if u >= 0]
-        queries.append((data, target, edits) if graph.task == "node" else (data[target], 0, edits))
+        first = problem.task.nodes_of(target).start
+        pairs = flipped_pairs(flips).tolist()
+        edits = [(graph.has_edge(u, v), u - first, v - first) for u, v in pairs]
+        queries.append((data, target, edits) if of_nodes else (data[target], 0, edits))
     upcoming = itertools.cycle(queries)
 
     @torch.no_grad()

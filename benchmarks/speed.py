@@ -29,7 +29,7 @@ Rates = tuple[float, float]
 
 def raw(env_id: str, **keywords: Any) -> Rates:
     problem = problem_of(gym.make(env_id, **keywords))
-    oracle, queries = problem.oracle(), random_queries(problem)
+    oracle, queries = problem.oracle_on("test"), random_queries(problem)
     return against(plain_loop(problem), lambda: len(oracle.labels(*queries)))
 
 

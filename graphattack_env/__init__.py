@@ -8,7 +8,7 @@ import importlib
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
-from graphattack_env.envs.registration import register
+from graphattack_env.envs.table import register
 
 if TYPE_CHECKING:
     from graphattack_env import wrappers

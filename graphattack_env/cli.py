@@ -4,7 +4,6 @@ import io
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -15,8 +14,10 @@ import graphattack_env as ga
 from graphattack_env.core.naming import literal, options_of
 from graphattack_env.core.progress import console
 from graphattack_env.core.references import is_reference
-from graphattack_env.envs.registration import NAMESPACE, find_kind
+from graphattack_env.envs.table import NAMESPACE, find_row, nearest_row
 
+DEFAULT_AGENTS = {"rewire": "rewatt"}
+DEFAULT_TASKS = {"flip": "node", "rewire": "graph"}  # for each move, where no data is named
 TIMED_OPTIONS = {"time", "time_format", "period", "history"}
 
 
@@ -100,6 +101,8 @@ class Environment:
     """Defenses such as jaccard or svd:rank=100, or your own as file.py:function."""
     poisoned: bool = False
     """Train the victim again on each edited graph."""
+    goal: str = "misclassify"
+    """When the attack has won."""
     budget: str = "default"
     """A number of moves, a share of the edges such as 0.02, degree or degree+2."""
     edits: Literal["both", "add", "remove", "none"] = "both"
@@ -120,24 +123,27 @@ class Environment:
     """Where built-in victims and agents run, such as cuda."""
     files: Files = field(default_factory=Files)
 
-    def make(self, rewire: bool) -> gym.Env[Any, Any]:
+    def make(self, move: str) -> gym.Env[Any, Any]:
+        from graphattack_env.data.load import load_for
+        from graphattack_env.tasks.registry import TASKS
+
         keywords = {name: literal(getattr(self, name)) for name in ("budget", "hops", "radius")}
-        for name in ("victim", "edits", "feedback", "victim_seed", "window", "device"):
+        for name in ("victim", "goal", "edits", "feedback", "victim_seed", "window", "device"):
             keywords[name] = getattr(self, name)
         keywords |= {name: getattr(self, name) for name in ("defense", "poisoned", "feature_flips")}
         if self.output is not None:
             keywords["output"] = self.output
         options = self.files.options()
-        task = "Graph" if rewire else "Node"
+        task = DEFAULT_TASKS[move]
         if self.dataset is not None:
-            timed = options.keys() & TIMED_OPTIONS or "Link" in (self.env or "")
-            load = ga.load_history if timed else partial(ga.load_dataset, draw_split=False)
-            keywords["dataset"] = load(self.dataset, seed=self.victim_seed, **options)
-            task = keywords["dataset"].graph.task.title()
+            task = find_row(self.env).task if self.env else task
+            task = "link" if options.keys() & TIMED_OPTIONS else task
+            keywords["dataset"] = load_for(TASKS[task], self.dataset, self.victim_seed, **options)
+            task = keywords["dataset"].task.name
         elif options:
             raise ValueError("the options for reading files need --dataset")
-        kind = find_kind(self.env or f"{task}{'Rewire' if rewire else 'EdgeFlip'}")
-        return gym.make(f"{NAMESPACE}/{kind.name}", **keywords)
+        row = find_row(self.env) if self.env else nearest_row(task, move)
+        return gym.make(f"{NAMESPACE}/{row.name}", **keywords)
 
 
 @dataclass(frozen=True)
@@ -158,9 +164,9 @@ class Train:
         from graphattack_env.core.storage import content_hash
         from graphattack_env.envs.single import problem_of
 
-        env = self.environment.make(rewire=(self.agent or "").startswith("rewatt"))
+        env = self.environment.make("rewire" if (self.agent or "").startswith("rewatt") else "flip")
         problem = problem_of(env)
-        agent = self.agent or ("rewatt" if problem.threat.rewire else "rl-s2v")
+        agent = self.agent or DEFAULT_AGENTS.get(problem.row.move, "rl-s2v")
         algorithm, settings = agent.partition(":")[0], options_of(agent)
         if self.episodes is not None:
             settings["episodes"] = self.episodes
@@ -202,8 +208,10 @@ class Compare:
 
         names = ("random", "gradient") if self.attacks is None else self.attacks
         attacks = [*map(self._load, self.agent), *map(self._named, names)]
-        rewire = any(isinstance(a, ga.Agent) and "Rewire" in a.trained_on["env"] for a in attacks)
-        env = self.environment.make(rewire)
+        agents = [attack for attack in attacks if isinstance(attack, ga.Agent)]
+        env = self.environment.make(
+            find_row(agents[0].trained_on["env"]).move if agents else "flip"
+        )
         settings: dict[str, Any] = {
             "seed": self.seed,
             "split": self.split,
@@ -272,7 +280,7 @@ def _compare_with_optimum(
     env: gym.Env[Any, Any], attacks: list[Any], **settings: Any
 ) -> tuple[Any, list[str]]:
     """The table with a row for `exhaustive`, or else without it and with the reason."""
-    from graphattack_env.core.threat import Mismatch
+    from graphattack_env.core.traits import Mismatch
 
     try:
         return ga.compare(env, [*attacks, "exhaustive"], **settings), []

@@ -7,10 +7,11 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
 
-from graphattack_env.core.settings import require_counts
+from graphattack_env.core.settings import Positive, check
 from graphattack_env.defenses.registry import as_defenses
-from graphattack_env.envs.problem import POISONED_RUNS, Problem
+from graphattack_env.envs.problem import Problem
 from graphattack_env.envs.single import AttackEnv, problem_of
+from graphattack_env.stages.poisoning import Poisoning
 
 
 class Defended(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
@@ -22,22 +23,21 @@ class Defended(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         defenses = (*problem.recipe.defenses, *as_defenses(defense))
         recipe = replace(problem.recipe, defenses=defenses)
         # `Poisoned` may yet come. Without it, the first use of such a victim is refused.
-        replace(recipe, poisoned=recipe.poisoned or recipe.needs_poisoning).check(problem.dataset)
-        super().__init__(_rebuilt(env, replace(problem, recipe=recipe)))
+        awaits_poisoning = any(defense.ignores_edits for defense in defenses)
+        (replace(recipe, stage=Poisoning()) if awaits_poisoning else recipe).check(problem.dataset)
+        super().__init__(_rebuilt(env, problem.with_recipe(recipe)))
 
 
 class Poisoned(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     """The victim trains again on each edited graph. Reports score it over `seeds` fresh seeds."""
 
-    def __init__(self, env: gym.Env[Any, Any], seeds: int = POISONED_RUNS) -> None:
-        require_counts(seeds=seeds)
+    def __init__(self, env: gym.Env[Any, Any], seeds: int = Poisoning.runs) -> None:
+        check(Positive, seeds=seeds)
         RecordConstructorArgs.__init__(self, seeds=int(seeds))
         problem = problem_of(env)
-        recipe = replace(problem.recipe, poisoned=True)
+        recipe = replace(problem.recipe, stage=Poisoning(int(seeds)))
         recipe.check(problem.dataset)
-        dataset = problem.dataset.with_split()
-        poisoned = replace(problem, dataset=dataset, recipe=recipe, runs=int(seeds))
-        super().__init__(_rebuilt(env, poisoned))
+        super().__init__(_rebuilt(env, problem.with_recipe(recipe)))
 
 
 def _rebuilt(env: Any, problem: Problem) -> gym.Env[Any, Any]:

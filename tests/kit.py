@@ -11,6 +11,8 @@ from torch_geometric.data import Data
 from torch_geometric.nn import GCNConv
 
 import graphattack_env as ga
+from graphattack_env.core.graph import Graph
+from graphattack_env.victims.backends.compiled_network import CompiledNetwork
 
 SMALL = {
     "NodeEdgeFlip": {"dataset": "sbm:nodes=200"},
@@ -152,3 +154,12 @@ def rules(draw):
         "hops": draw(st.sampled_from([2, 3, None])),
         "radius": draw(st.sampled_from([0, 1, 2, None])),
     }
+
+
+def as_graph(graph):
+    u, v = np.array(list(graph.edges), int).reshape(-1, 2).T
+    return Graph.from_pairs(len(graph), u, v)
+
+
+def is_compiled(victim):
+    return any(isinstance(backend, CompiledNetwork) for backend in victim.backends)

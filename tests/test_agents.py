@@ -14,7 +14,7 @@ import graphattack_env as ga
 from graphattack_env.agents.focus import Focus
 from graphattack_env.agents.registry import ALGORITHMS
 from graphattack_env.agents.rl_s2v import RLS2V
-from graphattack_env.core.oracle import Oracle
+from graphattack_env.threats.oracle import Oracle
 
 STORED = Path(__file__).parent / "stored"
 
@@ -84,7 +84,7 @@ def test_more_queries_buy_distinct_attempts(agent, budget, monkeypatch):
     env, asked, ask = make(budget=budget), [], Oracle._ask
 
     def spy(self, targets, batch):
-        asked.append((targets[0], frozenset(map(frozenset, batch[0].tolist()))))
+        asked.append((targets[0], frozenset(map(frozenset, batch[0, :, :2].tolist()))))
         return ask(self, targets, batch)
 
     few = ga.evaluate(env, agent, max_queries=1)

@@ -21,12 +21,13 @@ from kit import (
 from torch_geometric.nn import GCN
 
 import graphattack_env as ga
+from graphattack_env.attacks.attack import Attack, Knowledge
 from graphattack_env.attacks.exhaustive import SearchTooLarge
-from graphattack_env.attacks.job import Attack, Knowledge
 from graphattack_env.attacks.registry import ATTACKS
-from graphattack_env.core.graph import as_flips
-from graphattack_env.core.oracle import OutOfQueries
-from graphattack_env.core.threat import IllegalEdits, Mismatch
+from graphattack_env.core.flips import no_flips
+from graphattack_env.core.traits import Mismatch
+from graphattack_env.threats.oracle import OutOfQueries
+from graphattack_env.threats.threat import IllegalEdits
 
 QUICK = {"pgd": "pgd:steps=15", "prbcd": "prbcd:steps=15,block=40"}
 REFUSED = {
@@ -238,9 +239,11 @@ def test_a_search_that_was_cut_short_is_not_exact():
 class Cheat(Attack):
     name, knowledge = "cheat", Knowledge.BLACK_BOX
 
-    def __call__(self, job):
-        assert job.box is None
-        return [np.vstack(job.threat.moves(target, as_flips())[:2]) for target in job.targets]
+    def __call__(self, context):
+        assert context.white_box is None
+        return [
+            np.vstack(context.threat.moves(target, no_flips())[:2]) for target in context.targets
+        ]
 
 
 def test_the_framework_enforces_the_budget():

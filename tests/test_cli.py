@@ -72,7 +72,10 @@ def test_own_model_and_files(tmp_path, monkeypatch, function):
 
 @pytest.mark.parametrize(
     ("arguments", "reason"),
-    [("--budget 9", "exhaustive would need"), ("--env GlobalEdgeFlip --budget 2", "global task")],
+    [
+        ("--budget 9", "exhaustive would need"),
+        ("--env GlobalEdgeFlip --budget 2", "one target at a time"),
+    ],
 )
 def test_the_default_optimum_is_left_out_where_it_is_refused(tmp_path, capsys, arguments, reason):
     main(["compare", *SMALL, *arguments.split(), "--out", str(tmp_path)])

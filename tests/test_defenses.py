@@ -13,6 +13,7 @@ from kit import (
     by_degree,
     fitted,
     graphs,
+    is_compiled,
     legal_pick,
     make,
     make_vec,
@@ -25,14 +26,14 @@ import graphattack_env as ga
 from graphattack_env.attacks.pgd import PGD
 from graphattack_env.attacks.random import random_flips
 from graphattack_env.cli import main
-from graphattack_env.core.graph import stack_flips
-from graphattack_env.core.threat import Mismatch
+from graphattack_env.core.flips import stack_flips
+from graphattack_env.core.traits import Mismatch
 from graphattack_env.defenses.jaccard import Jaccard
 from graphattack_env.defenses.pro_gnn import shrunk, smoothness_gradient
 from graphattack_env.defenses.registry import DEFENSES
 from graphattack_env.defenses.soft_median import weighted_median
 from graphattack_env.defenses.svd import SVD
-from graphattack_env.victims.links import Links, mirrored
+from graphattack_env.victims.operators import EdgeOperator, mirrored
 from graphattack_env.wrappers import Defended, Poisoned
 
 QUICK = {"pa-gnn": "pa-gnn:steps=8", "pro-gnn": "pro-gnn"}
@@ -111,7 +112,7 @@ def test_jaccard_keeps_the_incremental_path(data, victim):
     victim = victim if isinstance(victim, str) else victim()
     env = make(dataset=data(), victim=victim, defense="jaccard:threshold=0.1", budget=3)
     problem, rng = env.unwrapped.problem, np.random.default_rng(0)
-    assert problem.victim.engine is not None
+    assert is_compiled(problem.victim)
     flips = [random_flips(problem.threat, target, rng) for target in range(40)]
     expected = [problem.victim.everywhere(some)[target] for target, some in enumerate(flips)]
     assert np.allclose(
@@ -122,8 +123,9 @@ def test_jaccard_keeps_the_incremental_path(data, victim):
 def test_similarities():
     x = np.array([[1, 1, 0], [0, 1, 1], [0, 0, 0], [0, 0, 0], [1, 0, 0]], np.float32)
     pairs = np.array([[0, 1], [2, 3], [0, 2], [1, 4], [0, 4]])
-    assert Jaccard(0.4, "jaccard").sieve(x)(pairs).tolist() == [False, True, False, False, True]
-    assert Jaccard(0.4, "cosine").sieve(x)(pairs).tolist() == [True, True, False, False, True]
+    by_jaccard, by_cosine = (Jaccard(0.4, name).edge_filter(x) for name in ("jaccard", "cosine"))
+    assert by_jaccard(pairs).tolist() == [False, True, False, False, True]
+    assert by_cosine(pairs).tolist() == [True, True, False, False, True]
 
 
 def test_settings_are_in_the_result_and_key_the_cache():
@@ -145,7 +147,7 @@ def test_svd_is_the_best_low_rank_matrix_and_has_its_gradient(nodes):
     graph = nx.planted_partition_graph(2, nodes // 2, 16 / nodes, 1 / nodes, seed=0)
     edges, x = mirrored(torch.tensor(list(graph.edges)).T), torch.eye(nodes, dtype=torch.double)
     weight = torch.ones(graph.size(), dtype=torch.double, requires_grad=True)
-    found = SVD(2).purify(x, Links(edges, weight.repeat(2)), factored=True).sum(x)
+    found = SVD(2).purify(x, EdgeOperator(edges, weight.repeat(2)), factored=True).sum(x)
     u, s, vh = torch.linalg.svd(torch.zeros_like(x).index_put(tuple(edges), weight.repeat(2)))
     expected = u[:, :2] * s[:2] @ vh[:2]
     assert torch.allclose(found, expected, atol=1e-6)
@@ -198,8 +200,10 @@ def test_pa_gnn_learns_to_look_away_from_hostile_edges():
     data, gaps = flips.to_pyg(), []
     for penalty in (0, 1):
         victim = make(defense=f"pa-gnn:steps=40,penalty={penalty}").unwrapped.problem.victim
-        scores = attend(victim.network.convs[0], data.x, Links(data.edge_index))[1].mean(1)
-        clean = torch.tensor(victim.graph.has_edges(data.edge_index.T.numpy()))
+        scores = attend(victim.forms.layers.convs[0], data.x, EdgeOperator(data.edge_index))[
+            1
+        ].mean(1)
+        clean = torch.tensor(victim.dataset.graph.has_edges(data.edge_index.T.numpy()))
         gaps.append(scores[clean].mean() - scores[~clean].mean())
     assert gaps[1] > gaps[0]
 
@@ -228,11 +232,12 @@ def test_graph_labels_can_be_defended(defense):
 
 
 def test_an_attack_that_knows_the_defense_does_better_and_rows_say_which():
-    env = make("GlobalEdgeFlip", defense="jaccard:threshold=0.1")
+    env = make("GlobalEdgeFlip", defense="jaccard")
     pgd = "pgd:steps=30"
     table = ga.compare(env, [pgd, f"{pgd},transfer=true", "dice", "random"])
     assert [r.against_defense for r in table] == ["adaptive", "transfer", "transfer", "oblivious"]
     assert ga.evaluate(env, lambda case: []).against_defense == "oblivious"
+    assert table[0].clean_accuracy > 0.5  # or else an attack has nothing to bring down
     assert table[0].successes > table[1].successes
     assert table.worst_case.attacked_accuracy == table[0].attacked_accuracy
 
@@ -240,8 +245,8 @@ def test_an_attack_that_knows_the_defense_does_better_and_rows_say_which():
 @pytest.mark.parametrize("stunted", ["tanh", "margin"])
 def test_pgd_keeps_the_stronger_of_its_two_losses(stunted):
     class Lame(PGD):
-        def attack(self, job, target):
-            return super().attack(job, target)[: 1 if self.loss == stunted else None]
+        def attack(self, context, target):
+            return super().attack(context, target)[: 1 if self.loss == stunted else None]
 
     assert ga.evaluate(make("GlobalEdgeFlip"), Lame(steps=10)).edits > 5
 
@@ -311,7 +316,7 @@ def test_an_agent_trains_against_a_defense_from_the_command_line(tmp_path, capsy
         ("NodeEdgeFlip", {"defense": lambda x, edges: edges[:, :0]}, "ignores the edges"),
         ("NodeEdgeFlip", {"defense": lambda x, e: e[:, torch.rand(e.shape[1]) < 0.5]}, "different"),
         ("NodeEdgeFlip", {"defense": lambda model, data: None}, "as it was"),
-        ("GraphRewire", {"defense": "graph-at"}, "node labels only"),
+        ("GraphRewire", {"defense": "graph-at"}, "needs node labels"),
         ("LinkEdgeFlip", {"defense": "jaccard"}, "not links"),
     ],
 )

@@ -8,9 +8,10 @@ import pytest
 
 from graphattack_env.attacks.registry import ATTACKS
 from graphattack_env.defenses.registry import DEFENSES
-from graphattack_env.envs.columns import COLUMNS
 from graphattack_env.studies.running import dry_run
+from graphattack_env.tasks.registry import TASKS
 
+COLUMNS = {name for task in TASKS.values() for name in task.observer.columns}
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("[ab]*/README.md"))]
 
@@ -56,7 +57,7 @@ def test_the_example_study_is_valid():
     [
         ("attacks", ATTACKS),
         ("defenses", DEFENSES),
-        ("environments", {n for row in COLUMNS.values() for n in row if not n.endswith("_1")}),
+        ("environments", {name for name in COLUMNS if not name.endswith("_1")}),
     ],
 )
 def test_every_name_is_in_the_manual(page, names):

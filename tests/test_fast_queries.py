@@ -10,13 +10,13 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from kit import as_data, graphs, make, small_data
+from kit import as_data, graphs, is_compiled, make, small_data
 from torch_geometric.nn import GAT, GCN, GIN, GraphSAGE
 
 import graphattack_env as ga
-from graphattack_env.core.graph import as_flips, stack_flips
-from graphattack_env.victims.architectures import Architecture
-from graphattack_env.victims.fast.engine import Engine
+from graphattack_env.core.flips import edge_flips, no_flips, stack_flips
+from graphattack_env.victims.backends.compiled_network import CompiledNetwork
+from graphattack_env.victims.builtin.architectures import Architecture
 from graphattack_env.victims.stock import as_network
 
 FAMILIES = ["gcn", "sage", "gin", "gat", "s2v"]
@@ -51,8 +51,8 @@ def assert_close(found, expected):
 
 def check_all_nodes(model, network, graph, pairs):
     dataset, after = ga.load_dataset(as_data(graph)), edited(graph, pairs)
-    batch = stack_flips([as_flips(pairs)] * len(graph))
-    found = Engine(network, dataset).scores(np.arange(len(graph)), batch)
+    batch = stack_flips([edge_flips(pairs)] * len(graph))
+    found = CompiledNetwork(network, dataset).scores(np.arange(len(graph)), batch)
     assert_close(found, model(after.x, after.edge_index))
 
 
@@ -60,7 +60,7 @@ def check_all_nodes(model, network, graph, pairs):
 @settings(max_examples=60)
 @given(graphs(most=30), st.integers(1, 4), st.sampled_from([5, 16, 32, 40]), st.data())
 def test_node_queries_equal_the_plain_model(family, graph, layers, width, data):
-    network = shaken(Architecture(family, layers, width).network("node", 3, 5))
+    network = shaken(Architecture(family, layers, width).network(3, 5))
     check_all_nodes(network, network, graph, data.draw(edit_lists(graph)))
 
 
@@ -93,13 +93,13 @@ def test_stock_models_equal_their_kernels(kind, options, graph, layers, data):
     st.data(),
 )
 def test_graph_queries_equal_the_plain_model(family, shapes, layers, pool, data):
-    network = shaken(Architecture(family, layers, 20, pool).network("graph", 3, 5))
+    network = shaken(Architecture(family, layers, 20, pool).network(3, 5, pools=True))
     dataset = ga.load_dataset([as_data(shape) for shape in shapes])
     edits = [data.draw(edit_lists(shape)) for shape in shapes]
     batch = stack_flips(
-        [as_flips(e) + dataset.graph.nodes_of(i).start for i, e in enumerate(edits)]
+        [edge_flips(np.array(e) + dataset.graph.parts[i]) for i, e in enumerate(edits)]
     )
-    found = Engine(network, dataset).scores(np.arange(len(shapes)), batch)
+    found = CompiledNetwork(network, dataset).scores(np.arange(len(shapes)), batch)
     after = map(edited, shapes, edits)
     assert_close(found, torch.cat([network(one.x, one.edge_index) for one in after]))
 
@@ -109,19 +109,19 @@ def test_graph_queries_equal_the_plain_model(family, shapes, layers, pool, data)
 @given(graphs(least=10, most=30), st.integers(1, 3), st.data())
 def test_the_judges_part_of_the_graph_gives_the_whole_models_logits(family, graph, layers, data):
     graph.add_edge(0, 1)
-    network = shaken(Architecture(family, layers, 16).network("node", 3, 5))
+    network = shaken(Architecture(family, layers, 16).network(3, 5))
     victim = make(dataset=as_data(graph), victim=network).unwrapped.problem.victim
     pairs = data.draw(edit_lists(graph))
     after = edited(graph, pairs)
-    assert victim.engine is not None
+    assert is_compiled(victim)
     assert_close(
-        [victim.plain(v, as_flips(pairs)) for v in graph], network(after.x, after.edge_index)
+        [victim.plain(v, edge_flips(pairs)) for v in graph], network(after.x, after.edge_index)
     )
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_weight_zero_is_no_edge_and_gradients_match_differences(family):
-    network = shaken(Architecture(family, 2, 16).network("graph", 3, 5)).double()
+    network = shaken(Architecture(family, 2, 16).network(3, 5, pools=True)).double()
     data = as_data(nx.complete_graph(5))
     x, edges, kept = data.x.double(), data.edge_index, data.edge_index.sum(0) % 3 != 0
     assert torch.allclose(network(x, edges, edge_weight=kept.double()), network(x, edges[:, kept]))
@@ -161,7 +161,7 @@ def test_only_models_that_the_kernel_reproduces_take_it(build, tuned):
     model = build()
     env = make(dataset=small_data(), victim=model, edits="remove")
     whole = make(dataset=small_data(), victim=lambda x, e: model(x, e), edits="remove")
-    assert (env.unwrapped.problem.victim.engine is not None) == tuned
+    assert is_compiled(env.unwrapped.problem.victim) == tuned
     assert ga.evaluate(env, "exhaustive").cases == ga.evaluate(whole, "exhaustive").cases
 
 
@@ -173,18 +173,20 @@ def test_near_ties_get_the_plain_models_verdict():
         last.bias[1] = last.bias[0]
     data.y %= 2
     problem = make(dataset=data, victim=model, radius=None).unwrapped.problem
-    flips = problem.threat.moves(0, as_flips())[0]
+    flips = problem.threat.moves(0, no_flips())[0]
     targets, batch = np.arange(200), stack_flips([flips] * 200)
-    edges = torch.tensor(problem.dataset.graph.edge_index(0, flips))
+    edges = torch.tensor(problem.dataset.graph.edge_index(range(200), flips))
     expected = model(data.x, edges).argmax(1).tolist()
-    assert problem.oracle().labels(targets, batch).tolist() == expected
-    assert problem.victim.engine.scores(targets, batch).argmax(axis=1).tolist() != expected
+    assert problem.oracle_on("test").labels(targets, batch).tolist() == expected
+    assert problem.victim.backends[0].scores(targets, batch).argmax(axis=1).tolist() != expected
 
 
 def test_a_huge_graph_gives_the_same_report_without_a_whole_pass(monkeypatch):
     expected = ga.evaluate(make(), "exhaustive")
-    monkeypatch.setattr("graphattack_env.victims.victim.WHOLE_GRAPH_EDGES", 10)
+    monkeypatch.setattr("graphattack_env.victims.backends.receptive_field.WHOLE_GRAPH_EDGES", 10)
     monkeypatch.delattr("graphattack_env.victims.victim.Victim.everywhere")
+    monkeypatch.setattr("graphattack_env.victims.backends.whole_model.WholeModel.one", None)
+    monkeypatch.setattr("graphattack_env.victims.model.Model.clean_answers", None)
     assert ga.evaluate(make(), "exhaustive").cases == expected.cases
 
 

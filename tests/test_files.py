@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from test_data import Trap
 
 import graphattack_env as ga
-from graphattack_env.core.graph import as_flips
+from graphattack_env.core.flips import no_flips
 from graphattack_env.data.export import edge_table
 from graphattack_env.data.npz import read_npz
 from graphattack_env.data.tables import read_tables
@@ -37,7 +37,7 @@ def load(folder, edges, nodes=None, **options):
 
 
 def edges_of(dataset):
-    return set(map(frozenset, edge_table(dataset.graph, 0, as_flips()).to_numpy().tolist()))
+    return set(map(frozenset, edge_table(dataset.task, 0, no_flips()).to_numpy().tolist()))
 
 
 def header(change):

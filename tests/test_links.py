@@ -12,11 +12,12 @@ from scipy.stats import mannwhitneyu
 
 import graphattack_env as ga
 from graphattack_env.attacks.random import random_flips
-from graphattack_env.core.graph import as_flips, stack_flips
-from graphattack_env.core.threat import Threat
-from graphattack_env.victims.temporal.evolvegcn import EvolveGCN
-from graphattack_env.victims.temporal.model import LinkModel
-from graphattack_env.victims.temporal.victim import LinkVictim
+from graphattack_env.core.flips import edge_flips, no_flips, stack_flips
+from graphattack_env.threats.threat import Threat
+from graphattack_env.victims.backends.backend import Forms
+from graphattack_env.victims.evolvegcn import EvolveGCN
+from graphattack_env.victims.model import Model
+from graphattack_env.victims.victim import Victim
 
 VICTIMS = ["evolvegcn-h", "evolvegcn-o", "gcn"]
 
@@ -45,8 +46,8 @@ def histories(draw):
 @given(histories(), st.sampled_from([0, 1, None]), st.sampled_from([2, None]), st.data())
 def test_moves_stay_in_a_snapshot_and_spare_the_target_pair(history, radius, hops, data):
     (snapshots, dataset), expected = history, set()
-    graph, target = dataset.graph, data.draw(st.integers(0, dataset.graph.num_cases - 1))
-    future, u, v = graph.case_id(target)
+    graph, target = dataset.graph, data.draw(st.integers(0, dataset.task.num_cases - 1))
+    future, u, v = dataset.task.case_id(target)
     for t in (future - 2, future - 1):
         far = dict(nx.all_pairs_shortest_path_length(snapshots[t]))
         for a, b in itertools.combinations(snapshots[t], 2):
@@ -54,14 +55,14 @@ def test_moves_stay_in_a_snapshot_and_spare_the_target_pair(history, radius, hop
             short = hops is None or far[a].get(b, np.inf) <= hops
             if {a, b} != {u, v} and short and (radius is None or away <= radius):
                 expected.add(frozenset([(t, a), (t, b)]))
-    threat = Threat(graph, hops=hops, radius=radius)
-    everything = as_flips(list(itertools.combinations(range(graph.num_nodes), 2)))
+    threat = Threat(dataset.task, hops=hops, radius=radius)
+    everything = edge_flips(list(itertools.combinations(range(graph.num_nodes), 2)))
     for pairs in (
-        threat.moves(target, as_flips())[:, 0],
+        threat.moves(target, no_flips())[:, 0],
         everything[threat.allows(target, everything[:, None])],
     ):
         assert len(pairs) == len(expected)
-        assert {frozenset(graph.ids[pair]) for pair in pairs} == expected
+        assert {frozenset(graph.ids[pair[:2]]) for pair in pairs} == expected
 
 
 @settings(max_examples=25)
@@ -69,7 +70,8 @@ def test_moves_stay_in_a_snapshot_and_spare_the_target_pair(history, radius, hop
 def test_queries_equal_the_plain_model_on_small_histories(history, cell):
     torch.manual_seed(0)
     dataset, network = history[1], EvolveGCN(3, cell).double().requires_grad_(False)
-    assert_fast_equals_plain(LinkVictim(cell, dataset, LinkModel(network, dataset)), 3)
+    forms = Forms(Model.of_ours(network, dataset), layers=network)
+    assert_fast_equals_plain(Victim(cell, dataset, forms), 3)
 
 
 @pytest.mark.parametrize("victim", VICTIMS)
@@ -79,19 +81,20 @@ def test_queries_equal_the_plain_model(victim, budget):
 
 
 def assert_fast_equals_plain(victim, budget):
-    threat, rng = Threat(victim.graph, budget, hops=None), np.random.default_rng(0)
-    targets = rng.integers(victim.graph.num_cases, size=min(40, victim.graph.num_cases))
+    task, (compiled,) = victim.dataset.task, victim.backends
+    threat, rng = Threat(task, budget, hops=None), np.random.default_rng(0)
+    targets = rng.integers(task.num_cases, size=min(40, task.num_cases))
     flips = [random_flips(threat, target, rng) for target in targets]
     expected = [victim.plain(*query) for query in zip(targets, flips, strict=True)]
-    assert np.allclose(victim.engine.scores(targets, stack_flips(flips)), expected, atol=1e-9)
+    assert np.allclose(compiled.scores(targets, stack_flips(flips)), expected, atol=1e-9)
 
 
 @pytest.mark.parametrize(("victim", "matters"), [("evolvegcn-h", True), ("evolvegcn-o", False)])
 def test_whether_an_earlier_snapshot_matters(victim, matters):
     problem = linked(victim).unwrapped.problem
     graph, target = problem.dataset.graph, problem.dataset.test[0]
-    moves = problem.threat.moves(target, as_flips())
-    early = moves[graph.part_of(moves[:, 0, 0]) < graph.case_id(target)[0] - 1][::5]
+    moves = problem.threat.moves(target, no_flips())
+    early = moves[graph.part_of(moves[:, 0, 0]) < problem.task.case_id(target)[0] - 1][::5]
     changes = [problem.victim.plain(target, move) - problem.victim.clean[target] for move in early]
     assert len(changes) > 20
     assert (np.abs(changes).max() > 1e-9) == matters
@@ -114,10 +117,10 @@ def test_nothing_from_the_future_reaches_the_victim_or_the_attacker():
     first, second = (env.unwrapped.problem for env in envs)
     assert first.victim.model.digest == second.victim.model.digest
     times = [
-        [first.case_id(t)[0] for t in first.dataset.cases(s)] for s in ("train", "val", "test")
+        [first.task.case_id(t)[0] for t in first.dataset.cases(s)] for s in ("train", "val", "test")
     ]
     assert max(times[0]) < min(times[1]) <= max(times[1]) < min(times[2])
-    options = {"target": first.case_id(first.dataset.val[0])}
+    options = {"target": first.task.case_id(first.dataset.val[0])}
     seen = [env.reset(options=options)[0] for env in envs]
     assert all(np.array_equal(seen[0][key], seen[1][key]) for key in seen[0])
     assert max(t for t, _ in envs[0].unwrapped.window()) == options["target"][0] - 1

@@ -6,7 +6,18 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from kit import Net, apply_edits, as_data, by_degree, fitted, graphs, make, small_data, wordy_data
+from kit import (
+    Net,
+    apply_edits,
+    as_data,
+    as_graph,
+    by_degree,
+    fitted,
+    graphs,
+    make,
+    small_data,
+    wordy_data,
+)
 
 import graphattack_env as ga
 from graphattack_env.attacks.metattack import Metattack
@@ -14,27 +25,35 @@ from graphattack_env.attacks.nettack import Linear
 from graphattack_env.attacks.pgd import project
 from graphattack_env.attacks.surrogate import Surrogate
 from graphattack_env.attacks.unnoticeable import CUTOFF, Cooccurrence, degrees_pass
-from graphattack_env.core.graph import Graph, as_flips
-from graphattack_env.core.threat import Mismatch, Threat
+from graphattack_env.core.flips import FEATURE, flip_keys, no_flips
+from graphattack_env.core.graph import Graph
+from graphattack_env.core.traits import Mismatch
+from graphattack_env.goals.misclassify import Misclassify
+from graphattack_env.moves.feature_flip import FeatureFlip
+from graphattack_env.tasks.all_nodes import AllNodesTask
+from graphattack_env.tasks.node import NodeTask
+from graphattack_env.threats.threat import Threat
 from graphattack_env.victims.gradients import GAINS, Relaxed, WhiteBox
-from graphattack_env.victims.links import Links
+from graphattack_env.victims.operators import EdgeOperator
 
 
 @settings(max_examples=60)
 @given(graphs(), st.data())
 def test_nettacks_scores_equal_a_recomputation(drawn, data):
     n, rng = len(drawn), np.random.default_rng(drawn.size())
-    graph = Graph.from_pairs(n, *as_flips(list(drawn.edges)).T)
+    graph = as_graph(drawn)
     x, weights = rng.integers(2, size=(n, 3)), rng.standard_normal((3, 4))
-    threat, target = Threat(graph, 9, hops=None, columns=3), data.draw(st.integers(0, n - 1))
+    threat = Threat(NodeTask(graph), 9, hops=None, other_moves=(FeatureFlip(3),))
+    target = data.draw(st.integers(0, n - 1))
     state = Linear(graph, x, weights, x @ weights, target)
 
     def from_scratch(flips):
         both = np.hstack([nx.to_numpy_array(drawn), x])
-        for u, v in flips:
-            both[u, v] = 1 - both[u, v]
-            if v < n:
-                both[v, u] = both[u, v]
+        for u, v, kind in flips:
+            if kind == FEATURE:
+                both[u, n + v] = 1 - both[u, n + v]
+            else:
+                both[u, v] = both[v, u] = 1 - both[u, v]
         scale = (both[:, :n].sum(axis=1) + 1) ** -0.5
         smooth = scale[:, None] * (both[:, :n] + np.eye(n)) * scale
         return (smooth @ smooth @ both[:, n:] @ weights)[target]
@@ -125,10 +144,12 @@ def test_the_tape_gives_autograds_gradients(keywords, monkeypatch):
     monkeypatch.setattr("graphattack_env.victims.gradients.TAPE_FROM", 0)
     problem = make("GlobalEdgeFlip", **keywords).unwrapped.problem
     rng, nodes = np.random.default_rng(0), problem.dataset.test
-    pairs = problem.threat.moves(0, as_flips())[:, 0]
+    pairs = problem.threat.moves(0, no_flips())[:, 0]
     labels = problem.victim.clean[nodes].argmax(axis=1)
     for some in (pairs, rng.permutation(pairs)[:2000]):  # as a matrix, and pair by pair
-        relaxed = Relaxed(WhiteBox.of(problem.victim), nodes, labels, GAINS["tanh"], some)
+        relaxed = Relaxed(
+            WhiteBox.of(problem.victim, problem.goal), nodes, labels, GAINS["tanh"], some
+        )
         state = (rng.random(len(some)) * (rng.random(len(some)) < 0.003)).astype(np.float32)
         relaxed.taped = False
         expected, relaxed.taped = relaxed.gradient(state), True
@@ -141,19 +162,16 @@ def test_the_meta_gradient_matches_differences():
     masked = ga.to_pyg(data)
     masked.y[~known] = -1
     surrogate, attack = Surrogate(ga.load_dataset(masked), np.random.default_rng(0)), Metattack()
-    edges, goal = (
-        surrogate.clean.edge_index,
-        Metattack().goal(surrogate, masked.y, data.test),
-    )
+    edges, weights = surrogate.clean.edge_index, attack.node_weights(surrogate, masked.y, data.test)
 
     def loss(u, v, amount):
         surrogate.rng = np.random.default_rng(1)
         weight = torch.cat([torch.ones(edges.shape[1]), torch.full((2,), amount)])
-        links = Links(torch.cat([edges, torch.tensor([[u, v], [v, u]])], dim=1), weight)
-        return float(attack.loss_after_training(surrogate, links, goal))
+        adjacency = EdgeOperator(torch.cat([edges, torch.tensor([[u, v], [v, u]])], dim=1), weight)
+        return float(attack.loss_after_training(surrogate, adjacency, Misclassify(), weights))
 
     surrogate.rng = np.random.default_rng(1)
-    matrix = attack.meta_gradient(surrogate, edges, goal)
+    matrix = attack.meta_gradient(surrogate, edges, Misclassify(), weights)
     for u, v in [divmod(int(matrix.triu(1).argmax()), 200), (data.train[0], data.test[0])]:
         slope = (loss(u, v, 0.02) - loss(u, v, -0.02)) / 0.04
         assert float(matrix[u, v]) == pytest.approx(slope, rel=0.05, abs=1e-4)
@@ -165,7 +183,7 @@ def test_metattack_gives_less_weight_to_its_wrong_guesses():
     masked.y[~masked.train_mask] = -1
     surrogate = Surrogate(ga.load_dataset(masked), np.random.default_rng(0))
     weights, guesses = (
-        Metattack(weighted=True).goal(surrogate, masked.y, data.test)[data.test].max(1)
+        Metattack(weighted=True).node_weights(surrogate, masked.y, data.test)[data.test].max(1)
     )
     right = guesses == torch.tensor(data.y[data.test])
     assert weights[~right].mean() < 0.6 * weights[right].mean()
@@ -223,10 +241,10 @@ def test_dense_methods_refuse_a_large_graph_and_the_others_take_it():
 
 def test_drawing_among_too_many_pairs_to_list_is_uniform():
     graph = Graph.from_pairs(60, np.arange(59), np.arange(1, 60))
-    threat, rng = Threat(graph, hops=None, edits="add", whole=True), np.random.default_rng(0)
+    threat, rng = Threat(AllNodesTask(graph), hops=None, edits="add"), np.random.default_rng(0)
     drawn = np.vstack([threat.draw(0, 50, rng) for _ in range(600)])
-    counts = np.unique(graph.keys(drawn), return_counts=True)[1]
-    assert len(counts) == threat.count_moves(0, as_flips()) == 60 * 59 // 2 - 59
+    counts = np.unique(flip_keys(drawn), return_counts=True)[1]
+    assert len(counts) == threat.count_moves(0, no_flips()) == 60 * 59 // 2 - 59
     assert counts.var() == pytest.approx(counts.mean(), rel=0.15)
 
 
@@ -241,7 +259,7 @@ def test_poisoning_retrains_over_fresh_seeds():
     assert none.tally.total == 2 * len(none.nodes)
     assert none.attacked_accuracy == none.clean_accuracy
     assert meta.attacked_accuracy < chance.attacked_accuracy - 0.1
-    seeds, poisoned = env.unwrapped.problem.scorer.fresh, meta.cases[0].to_pyg()
+    seeds, poisoned = env.unwrapped.problem.scorer.fresh_seeds, meta.cases[0].to_pyg()
     assert 0 not in seeds
     again = [make(dataset=poisoned, victim="gcn:epochs=40", victim_seed=seed) for seed in seeds]
     accuracies = [ga.evaluate(env, "none").clean_accuracy for env in again]

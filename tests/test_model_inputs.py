@@ -27,8 +27,8 @@ from torch_geometric.transforms import AddSelfLoops, ToSparseTensor
 from torch_geometric.utils import sort_edge_index, to_dense_adj
 
 import graphattack_env as ga
-from graphattack_env.core.graph import as_flips
-from graphattack_env.core.threat import Mismatch
+from graphattack_env.core.flips import edge_flips
+from graphattack_env.core.traits import Mismatch
 from graphattack_env.victims.outputs import UnusableModel
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse")
@@ -95,7 +95,7 @@ def test_edges_keep_their_order_and_their_sorting(graph, order, draw):
         entries.sort(key=lambda entry: entry[row])
     data.edge_index = torch.tensor(entries, dtype=torch.long).reshape(-1, 2).T
     pairs = draw.draw(st.lists(st.sampled_from(list(nx.complete_graph(graph).edges)), unique=True))
-    found = ga.load_dataset(data).edge_index(0, as_flips(pairs)).T.tolist()
+    found = ga.load_dataset(data).graph.edge_index(range(len(graph)), edge_flips(pairs)).T.tolist()
     flipped = [list(entry) for pair in pairs for entry in (pair, pair[::-1])]
     assert [e for e in found if e not in flipped] == [e for e in entries if e not in flipped]
     assert sorted(e for e in found if e in flipped) == sorted(

@@ -5,7 +5,7 @@ import threading
 import networkx as nx
 import pytest
 import torch
-from kit import Net, as_data, fitted, make, small_data
+from kit import Net, as_data, fitted, is_compiled, make, small_data
 from torch_geometric.nn import GCN
 from torch_geometric.utils import degree
 
@@ -73,7 +73,7 @@ def test_a_stock_model_with_one_logit_is_fast_and_white_box():
     data.y = None
     torch.manual_seed(0)
     model = GCN(32, 16, 2, 1).eval()
-    assert make(dataset=data, victim=model).unwrapped.problem.victim.engine is not None
+    assert is_compiled(make(dataset=data, victim=model).unwrapped.problem.victim)
     best = attacked(lambda x, e: model(x, e), data=data)
     assert attacked(model, data=data).cases == best.cases
 

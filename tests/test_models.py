@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from kit import Net, apply_edits, fitted, make, small_data
+from kit import Net, apply_edits, fitted, is_compiled, make, small_data
 from torch_geometric.nn import GCNConv, global_add_pool
 
 import graphattack_env as ga
@@ -211,13 +211,13 @@ def test_built_in_victims_learn(victim, scale):
     data = ga.to_pyg(ga.load_dataset("sbm:nodes=600,degree=6"))
     data.x *= scale
     env = make(dataset=data, victim=f"{victim}{',' if ':' in victim else ':'}epochs=60")
-    assert env.unwrapped.problem.victim.engine is not None
+    assert is_compiled(env.unwrapped.problem.victim)
     assert ga.evaluate(env, "none").clean_accuracy > 0.6
 
 
 def test_large_graphs_train_by_sampling(monkeypatch):
-    monkeypatch.setattr("graphattack_env.victims.builtin.FULL_BATCH_EDGES", 100)
-    monkeypatch.setattr("graphattack_env.victims.fastgcn.SAMPLES", 100)
+    monkeypatch.setattr("graphattack_env.victims.builtin.classifiers.FULL_BATCH_EDGES", 100)
+    monkeypatch.setattr("graphattack_env.victims.builtin.fastgcn.SAMPLES", 100)
     report = ga.evaluate(make(dataset="sbm:nodes=1000,degree=8", victim="gcn:epochs=61"), "none")
     assert report.setting["victim"] == "fastgcn:epochs=61"
     assert report.clean_accuracy > 0.75

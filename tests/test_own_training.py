@@ -10,7 +10,7 @@ from kit import Net, fitted, make, small_data
 from torch_geometric.data import Data
 
 import graphattack_env as ga
-from graphattack_env.core.threat import Mismatch
+from graphattack_env.core.traits import Mismatch
 from graphattack_env.defenses.edge_drop import EdgeDrop
 from graphattack_env.wrappers import Poisoned
 
@@ -92,9 +92,9 @@ def test_a_defense_class_that_is_edited_trains_again():
     def version(weight):
         @dataclass(frozen=True)
         class Mine(EdgeDrop):
-            def loss(self, lesson):
+            def loss(self, setup):
                 return lambda model, step: (
-                    lesson.loss(model, step) + weight * step.logits(model).square().mean()
+                    setup.loss(model, step) + weight * step.logits(model).square().mean()
                 )
 
         return make(victim="gcn:epochs=5", defense=Mine()).unwrapped.problem.victim.model.digest

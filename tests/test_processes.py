@@ -20,9 +20,9 @@ from kit import make
 import graphattack_env as ga
 from graphattack_env.attacks.random import random_flips
 from graphattack_env.core import threads
-from graphattack_env.core.graph import stack_flips
+from graphattack_env.core.flips import stack_flips
 from graphattack_env.core.jit import helper
-from graphattack_env.victims.builtin import seeded
+from graphattack_env.victims.builtin.cache import seeded
 
 FORKS = """
 import multiprocessing
@@ -110,11 +110,11 @@ def test_the_shares_of_a_kernel_run_on_different_threads():
 @pytest.mark.parametrize(
     ("name", "keywords", "kernel"),
     [
-        ("NodeEdgeFlip", {}, "fast.engine.node_queries"),
-        ("GraphEdgeFlip", {}, "fast.engine.graph_queries"),
-        ("GraphRewire", {}, "fast.engine.graph_queries"),
-        ("LinkEdgeFlip", {}, "temporal.victim.link_queries"),
-        ("LinkEdgeFlip", {"victim": "evolvegcn-o:epochs=2"}, "temporal.victim.link_queries"),
+        ("NodeEdgeFlip", {}, "compiled_network.node_queries"),
+        ("GraphEdgeFlip", {}, "compiled_network.graph_queries"),
+        ("GraphRewire", {}, "compiled_network.graph_queries"),
+        ("LinkEdgeFlip", {}, "compiled_history.link_queries"),
+        ("LinkEdgeFlip", {"victim": "evolvegcn-o:epochs=2"}, "compiled_history.link_queries"),
     ],
 )
 def test_threads_do_not_change_a_query(name, keywords, kernel, monkeypatch):
@@ -122,13 +122,13 @@ def test_threads_do_not_change_a_query(name, keywords, kernel, monkeypatch):
     targets = rng.choice(problem.dataset.cases("train"), 200)
     batch = stack_flips([random_flips(problem.threat, target, rng) for target in targets])
     targets, batch = np.tile(targets, 10), np.tile(batch, (10, 1, 1))  # long enough to overlap
-    path = f"graphattack_env.victims.{kernel}"
+    path = f"graphattack_env.victims.backends.{kernel}"
     run, counts = pkgutil.resolve_name(path), []
     monkeypatch.setattr(path, lambda count, *a, **k: counts.append(count) or run(count, *a, **k))
     scores = []
     for count in (1, 2, 3):
         monkeypatch.setattr(threads, "THREADS", count)
-        scores.append(problem.victim.engine.scores(targets, batch))
+        scores.append(problem.victim.backends[0].scores(targets, batch))
     assert counts == [1, 2, 3]
     assert np.array_equal(scores[0], scores[1])
     assert np.array_equal(scores[0], scores[2])
@@ -150,7 +150,7 @@ def test_two_threads_train_the_victims_that_one_would():
     recipe = replace(problem.recipe, victim="gcn:epochs=30")
 
     def train(seed):
-        return recipe.model(problem.dataset, seed, keep=False)[1].digest
+        return recipe.retrain(problem.dataset, seed, keep=False).digest
 
     state = torch.get_rng_state()
     assert at_once(train, [1, 2]) == [train(1), train(2)]

@@ -45,7 +45,7 @@ def test_counts(data_folder, monkeypatch, source, options, cases, edges, classes
     if "/" in source:
         monkeypatch.chdir(data_folder)
     dataset = ga.load_dataset(source, **options)
-    assert (dataset.graph.num_cases, dataset.graph.num_edges, len(dataset.classes)) == (
+    assert (dataset.task.num_cases, dataset.graph.num_edges, len(dataset.classes)) == (
         cases,
         edges,
         classes,
@@ -63,7 +63,7 @@ def test_exhaustive_on_cora_agrees_with_a_loop_over_a_plain_model():
     env = make(dataset="cora", edits="remove")
     report, problem = ga.evaluate(env, "exhaustive"), env.unwrapped.problem
     data, model = ga.to_pyg(problem.dataset), GCN(1433, 16, 2, 7).eval()
-    model.load_state_dict(problem.victim.network.state_dict())
+    model.load_state_dict(problem.victim.forms.layers.state_dict())
     source, sink = data.edge_index
     fooled = torch.zeros(data.num_nodes, dtype=torch.bool)
     with torch.no_grad():

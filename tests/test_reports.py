@@ -5,7 +5,7 @@ import networkx as nx
 import pandas as pd
 import pytest
 import torch
-from kit import as_data, by_degree, make
+from kit import OTHERS, SMALL, as_data, by_degree, make
 from matplotlib.image import imread
 
 import graphattack_env as ga
@@ -108,12 +108,23 @@ def test_a_report_of_format_1_opens():
     assert ga.replay(env, report).successes == 2
 
 
+@pytest.mark.parametrize("name", SMALL | OTHERS)
+def test_a_report_of_version_1_gets_its_task_and_moves(name, tmp_path):
+    report, path = ga.evaluate(make(name), "random"), tmp_path / "report.json"
+    report.save(path)
+    content = json.loads(path.read_text())
+    del content["task"], content["moves"]
+    path.write_text(json.dumps(content | {"format_version": 1}))
+    old = ga.load_report(path)
+    assert (old.task, old.moves, str(old)) == (report.task, report.moves, str(report))
+
+
 def test_bad_report_files_say_why(tmp_path):
     content, path = json.loads((STORED / "report-1.json").read_text()), tmp_path / "report.json"
     for text, cause in (
         ("{", "not JSON"),
         ("[]", "not a graphattack-report"),
-        (json.dumps(content | {"format_version": 2}), "Upgrade"),
+        (json.dumps(content | {"format_version": 3}), "Upgrade"),
         (json.dumps(content | {"cases": [{}]}), "damaged"),
     ):
         path.write_text(text)
@@ -153,7 +164,7 @@ def test_target_selection():
     right.sort(key=lambda t: top[t, 0] - top[t, 1])
     assert {*right[:10], *right[-10:]} < set(chosen("nettack")) <= set(right)
     assert len(set(chosen("nettack"))) == 40
-    for bad in ("hardest", "degree:99", [1, 1], [200], [-1], ["a"], []):
+    for bad in ("hardest", "degree:99", [1, 1], [200], [-1], ["a"], [], 6):
         with pytest.raises(ValueError, match=r"target|case"):
             chosen(bad)
 

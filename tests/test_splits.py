@@ -8,8 +8,8 @@ from kit import DRIFT, Net, as_data, by_leaves, fitted, make, small_data
 from torch_geometric.data import Data
 
 import graphattack_env as ga
-from graphattack_env.attacks.job import Attack, Knowledge
-from graphattack_env.core.graph import as_flips
+from graphattack_env.attacks.attack import Attack, Knowledge
+from graphattack_env.core.flips import no_flips
 
 MASKS = ("train_mask", "val_mask", "test_mask")
 
@@ -160,22 +160,23 @@ def test_a_link_attack_is_given_nothing_of_the_future(knowledge):
     class Peek(Attack):
         name = "peek"
 
-        def __call__(self, job):
-            views = [job.data.graph, job.threat.graph, job.oracle.threat.graph]
-            views += [job.box.graph] if job.box else []
-            for target in job.targets:
-                start = job.data.graph.nodes_of(target).stop  # of the snapshot that is predicted
+        def __call__(self, context):
+            views = [context.data.graph, context.threat.graph, context.oracle.threat.graph]
+            white_box, task = context.white_box, context.data.task
+            views += [white_box.task.graph] if white_box else []
+            for target in context.targets:
+                start = task.nodes_of(target).stop  # of the snapshot that is predicted
                 assert {graph.num_nodes for graph in views} == {start}
                 assert all(graph.adjacency.indices.base is None for graph in views)
-                assert len(job.data.x) == len(job.box.x if job.box else job.data.x) == start
-                assert len(job.oracle.clean_labels) == job.data.graph.num_cases
-                peeked.append(job.data.graph.case_id(target))
-                yield as_flips()
+                assert len(context.data.x) == len((white_box or context.data).x) == start
+                assert len(context.oracle.clean_labels) == task.num_cases
+                peeked.append(task.case_id(target))
+                yield no_flips()
 
     Peek.knowledge, peeked = knowledge, []
     env = make("LinkEdgeFlip", dataset=DRIFT, victim="gcn:epochs=15")
     dataset = env.unwrapped.problem.dataset
-    targets = [dataset.graph.case_id(case) for case in range(dataset.graph.num_cases)][::-7]
+    targets = [dataset.task.case_id(case) for case in range(dataset.task.num_cases)][::-7]
     report = ga.evaluate(env, Peek(), targets=targets)
     assert sorted(peeked) == sorted(case.target for case in report.attacked)
     assert [t for t, _, _ in peeked] == sorted(t for t, _, _ in peeked)

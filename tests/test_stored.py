@@ -18,7 +18,7 @@ from graphattack_env.core import jit, kernel_cache
 from graphattack_env.core.storage import read_versioned, write_versioned
 from graphattack_env.data.locations import download
 from graphattack_env.defenses.recipe import Recipe
-from graphattack_env.victims.builtin import train_once
+from graphattack_env.victims.builtin.cache import train_once
 
 STORED = Path(__file__).parent / "stored"
 TINY = {"dataset": "karate", "victim": "gcn:width=4"}  # the samples were made with these
@@ -90,7 +90,7 @@ def test_a_damaged_victim_is_trained_again(damage, victims, trainings):
 
 def test_a_victim_of_format_1_opens_unchanged(old_victim, trainings):
     content = old_victim.read_bytes()
-    weights = make(**TINY).unwrapped.problem.victim.network.state_dict()
+    weights = make(**TINY).unwrapped.problem.victim.forms.layers.state_dict()
     torch.testing.assert_close(dict(weights), safetensors.torch.load(content), rtol=0, atol=0)
     assert not trainings
     assert old_victim.read_bytes() == content

@@ -57,7 +57,7 @@ def dies(case):
 """
 # It has no `__main__` guard. Its task holds a lock for as long as the worker lives.
 DRIVER = """
-import time
+import signal, time
 from filelock import FileLock
 from graphattack_env.studies import workers
 
@@ -66,6 +66,7 @@ def hold():
         print("working", flush=True)
         time.sleep(60)
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits SIG_IGN
 with workers.local(1) as pool:
     for future in [pool.submit(hold), pool.submit(hold)]:
         future.result()
@@ -353,7 +354,7 @@ def test_a_dry_run_lists_cells_and_pairings_and_writes_nothing(tmp_path, capsys)
     main(["study", str(write(tmp_path, STUDY)), "--out", str(tmp_path / "out"), "--dry-run"])
     shown = capsys.readouterr().out
     assert "24 of 32 cells to do" in shown
-    assert "metattack attacks many nodes at once" in shown
+    assert "metattack needs one set of edits against many nodes" in shown
     assert not (tmp_path / "out").exists()
 
 

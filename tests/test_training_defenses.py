@@ -14,7 +14,7 @@ from torch_geometric.utils import dropout_edge
 
 import graphattack_env as ga
 from graphattack_env.defenses.registry import as_defenses
-from graphattack_env.victims.training import Lesson, cross_entropy
+from graphattack_env.victims.training import TrainingSetup, cross_entropy
 
 PLAIN = "edge-drop:rate=0"  # plain training that sees no test node either
 
@@ -33,7 +33,7 @@ def two_communities(noise, degree=4, labelled=100):
 
 
 def trained(data, defense, victim="gcn"):
-    return make(dataset=data, victim=victim, defense=defense).unwrapped.problem.victim.network
+    return make(dataset=data, victim=victim, defense=defense).unwrapped.problem.victim.forms.layers
 
 
 def training_loss(logits, data):
@@ -45,17 +45,17 @@ class Bench:
 
     def __init__(self, name):
         problem = make().unwrapped.problem
-        self.data, self.model = ga.to_pyg(problem.dataset), problem.victim.network
+        self.data, self.model = ga.to_pyg(problem.dataset), problem.victim.forms.layers
         self.graphs = []  # on which the method asks for the ordinary loss
-        lesson = Lesson(problem.dataset, self.data.x, loss=self._ordinary_loss)
-        step = lesson.steps(self.model)(problem.dataset.train)
+        setup = TrainingSetup(problem.dataset, self.data.x, loss=self._ordinary_loss)
+        step = setup.node_steps(self.model)(problem.dataset.train)
         self.step = step._replace(x=self.data.x.clone().requires_grad_())
         self.clean = cross_entropy(self.model, self.step).item()
         torch.manual_seed(0)
-        self._loss = as_defenses(name)[0].loss(lesson)
+        self._loss = as_defenses(name)[0].loss(setup)
 
     def _ordinary_loss(self, model, step):
-        self.graphs.append(step.links)
+        self.graphs.append(step.adjacency)
         return cross_entropy(model, step)
 
     def loss(self):

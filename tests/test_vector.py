@@ -237,7 +237,7 @@ def test_a_spec_goes_through_json(name):
     assert again.spec == env.spec
     assert data_equivalence(vector.reset(seed=0), envs.reset(seed=0), True)
     assert (vector.autoreset_mode, vector.max_episode_steps) == (AutoresetMode.SAME_STEP, 3)
-    assert vector.problem.kind == env.unwrapped.problem.kind
+    assert vector.problem.row == env.unwrapped.problem.row
 
 
 def test_a_spec_with_wrappers_and_a_path_goes_through_json(tmp_path):
@@ -291,7 +291,7 @@ def test_a_defense_is_not_copied_with_its_wrapper():
         def __call__(self, x, edge_index):
             return edge_index
 
-    assert Poisoned(Defended(make(), Purifier())).unwrapped.problem.runs
+    assert Poisoned(Defended(make(), Purifier())).unwrapped.problem.stage.runs
 
 
 class Quiet(gym.Wrapper):

@@ -14,8 +14,8 @@ import torch
 from torch_geometric.data import Data
 
 import graphattack_env as ga
-from graphattack_env.attacks.function import Brief
-from graphattack_env.core.graph import Edit
+from graphattack_env.attacks.function import CaseView
+from graphattack_env.moves.move import Edit
 
 FOLDER = Path(os.environ["GRAPHATTACK_DATA"], "poisoned-cora")
 
@@ -29,20 +29,20 @@ def clean() -> Data:
     return data
 
 
-def _published(case: Brief, share: float) -> list[Edit]:
+def _published(case: CaseView, share: float) -> list[Edit]:
     before = {(u, v) for u, v in case.to_pyg().edge_index.T.tolist() if u < v}
     poisoned = sp.triu(sp.load_npz(FOLDER / f"cora_meta_adj_{share}.npz"), 1)
     after = set(map(tuple, np.column_stack(poisoned.nonzero()).tolist()))
     return [("add" if pair in after else "remove", *pair) for pair in sorted(before ^ after)]
 
 
-def meta_5(case: Brief) -> list[Edit]:
+def meta_5(case: CaseView) -> list[Edit]:
     return _published(case, 0.05)
 
 
-def meta_15(case: Brief) -> list[Edit]:
+def meta_15(case: CaseView) -> list[Edit]:
     return _published(case, 0.15)
 
 
-def meta_25(case: Brief) -> list[Edit]:
+def meta_25(case: CaseView) -> list[Edit]:
     return _published(case, 0.25)

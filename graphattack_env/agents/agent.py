@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import safetensors.torch
@@ -17,9 +17,9 @@ from graphattack_env.core.storage import (
     refuse_to_replace_newer,
     write_versioned,
 )
-from graphattack_env.core.threat import Mismatch
+from graphattack_env.core.traits import Mismatch, Needs, Trait
+from graphattack_env.envs.devices import find_device
 from graphattack_env.envs.episodes import Observation
-from graphattack_env.envs.problem import Problem, find_device
 
 FORMAT, VERSION = "graphattack-agent", 1  # the version also fixes what each column means
 MANIFEST = "agent.json"
@@ -37,6 +37,8 @@ class Agent:
     training_queries: int = 0
     history: list[dict[str, float]] = field(default_factory=list)  # a row for each validation
 
+    needs: ClassVar[Needs] = {Trait.EDGE_MOVES: "gradient"}
+
     @property
     def device(self) -> torch.device:
         return self.network.embed.weight.device
@@ -52,16 +54,16 @@ class Agent:
             return int(self.act({key: value[None] for key, value in observation.items()})[0])
         return self.scores(observation, np.arange(len(observation["sizes"]))).argmax(1).numpy()
 
-    def require_fit(self, problem: Problem) -> None:
-        if self.trained_on["env"] != problem.kind.name:
+    def require_fit(self, env: str, feedback: str) -> None:
+        if self.trained_on["env"] != env:
             raise Mismatch(
                 f"this agent was trained on {self.trained_on['env']}, whose targets or moves "
-                f"differ from those of {problem.kind.name}"
+                f"differ from those of {env}"
             )
-        if self.trained_on["feedback"] != problem.feedback:
+        if self.trained_on["feedback"] != feedback:
             raise Mismatch(
                 f"this agent was trained with feedback={self.trained_on['feedback']!r}, and the "
-                f"environment has feedback={problem.feedback!r}"
+                f"environment has feedback={feedback!r}"
             )
 
     def save(self, folder: str | Path) -> None:

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from graphattack_env.agents.states import Batch
-from graphattack_env.envs.columns import FIRST, SECOND, TARGET, WIDTH
+from graphattack_env.observations.columns import FIRST, SECOND, TARGET, WIDTH
 
 ILLEGAL = -1e9  # finite, so that a softmax and its gradient are too
 ANCHORS = [FIRST, SECOND, TARGET]  # columns that each single out one node

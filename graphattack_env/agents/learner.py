@@ -1,7 +1,7 @@
 """What the training loop asks of an algorithm."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -12,29 +12,21 @@ from torch import Tensor
 from graphattack_env.agents.encoder import Encoder
 from graphattack_env.agents.focus import Focus
 from graphattack_env.agents.states import State, collate, unpad
-from graphattack_env.envs.problem import Problem
-from graphattack_env.envs.vector import AttackVectorEnv
+from graphattack_env.core.settings import Amount, Checked, Count, Positive
+from graphattack_env.envs.game import Game
+from graphattack_env.envs.vector import GameVectorEnv
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(Checked):
     """Common to every algorithm."""
 
-    episodes: int = 100_000  # to train for with one move each; divided by the mean budget
-    parallel: int = 64  # episodes played between updates
-    beam: int = 4  # lines of picks kept while planning an attack
-    width: int = 32
-    layers: int = 2
-    learning_rate: float = 3e-3  # falls linearly to a tenth
-
-    def __post_init__(self) -> None:
-        for field in fields(self):
-            value: Any = getattr(self, field.name)
-            kind: Any = type(field.default)
-            least = 1 if field.name in ("episodes", "parallel", "beam", "width") else 0
-            if not isinstance(value, (int, float) if kind is float else kind) or not value >= least:
-                wanted = "True or False" if kind is bool else f"{kind.__name__}, at least {least}"
-                raise ValueError(f"{field.name} must be {wanted}, not {value!r}")
+    episodes: Positive = 100_000  # to train for with one move each; divided by the mean budget
+    parallel: Positive = 64  # episodes played between updates
+    beam: Positive = 4  # lines of picks kept while planning an attack
+    width: Positive = 32
+    layers: Count = 2
+    learning_rate: Amount = 3e-3  # falls linearly to a tenth
 
 
 @dataclass(frozen=True)
@@ -58,8 +50,8 @@ class Learner(ABC):
     ranks_by: ClassVar[str]  # see `Agent`
     optimizer: torch.optim.Optimizer
 
-    def __init__(self, problem: Problem, network: Encoder, settings: Any) -> None:
-        self.problem, self.network, self.settings = problem, network, settings
+    def __init__(self, game: Game, network: Encoder, settings: Any) -> None:
+        self.game, self.network, self.settings = game, network, settings
         self.device = network.embed.weight.device
 
     @abstractmethod
@@ -73,11 +65,11 @@ class Learner(ABC):
 class EpisodeLearner(Learner):
     """Plays whole episodes side by side, then learns from them."""
 
-    def __init__(self, problem: Problem, network: Encoder, settings: Any) -> None:
-        super().__init__(problem, network, settings)
+    def __init__(self, game: Game, network: Encoder, settings: Any) -> None:
+        super().__init__(game, network, settings)
         self.optimizer = torch.optim.AdamW(network.parameters(), fused=True)
-        self.envs = AttackVectorEnv(
-            problem, settings.parallel, "train", AutoresetMode.DISABLED, copy=False
+        self.envs = GameVectorEnv(
+            game, settings.parallel, "train", AutoresetMode.DISABLED, copy=False
         )
         self.focus = Focus(self.envs.cases)
 
@@ -99,7 +91,7 @@ class EpisodeLearner(Learner):
                 episodes[e].actions.append(int(actions[e]))
                 episodes[e].rewards.append(float(rewards[e]))
             live = np.flatnonzero(~done)
-        self.focus.record(envs.episodes.boards.targets, info["is_success"])
+        self.focus.record(envs.episodes.buffers.targets, info["is_success"])
 
         loss = self.loss(episodes, progress, rng)
         self.optimizer.param_groups[0]["lr"] = self.learning_rate(progress)

@@ -7,9 +7,9 @@ import numpy as np
 
 from graphattack_env.agents.agent import Agent
 from graphattack_env.agents.encoder import ILLEGAL
-from graphattack_env.core.graph import edit_set
+from graphattack_env.core.flips import flip_set
 from graphattack_env.envs.episodes import Episodes
-from graphattack_env.envs.problem import Problem
+from graphattack_env.envs.game import Game
 
 SLOTS_AT_ONCE = 2**18
 
@@ -19,26 +19,26 @@ class Plan(NamedTuple):
     hides_moves: bool
 
 
-def proposals(agent: Agent, problem: Problem, targets: np.ndarray, count: int) -> Iterator[Plan]:
+def proposals(agent: Agent, game: Game, targets: np.ndarray, count: int) -> Iterator[Plan]:
     """Up to `count` perturbations for each target."""
     # About twice the count, because two orders of picks can give the same edits.
     beam = min(
-        max(agent.settings["beam"], 2 * count - 1), max(count, SLOTS_AT_ONCE // problem.frame.nodes)
+        max(agent.settings["beam"], 2 * count - 1), max(count, SLOTS_AT_ONCE // game.limits.nodes)
     )
-    step = max(1, SLOTS_AT_ONCE // (beam * problem.frame.nodes))
+    step = max(1, SLOTS_AT_ONCE // (beam * game.limits.nodes))
     for start in range(0, len(targets), step):
-        for plan in _search(agent, problem, targets[start : start + step], beam):
+        for plan in _search(agent, game, targets[start : start + step], beam):
             yield plan._replace(ranked=plan.ranked[:count])
 
 
-def _search(agent: Agent, problem: Problem, targets: np.ndarray, beam: int) -> Iterator[Plan]:
-    episodes = Episodes(problem, len(targets) * beam, problem.oracle(max_queries=0))
-    boards, firsts = episodes.boards, np.arange(len(targets)) * beam
+def _search(agent: Agent, game: Game, targets: np.ndarray, beam: int) -> Iterator[Plan]:
+    episodes = Episodes(game, len(targets) * beam, game.oracle("train", max_queries=0))
+    buffers, firsts = episodes.buffers, np.arange(len(targets)) * beam
     episodes.start(firsts, targets)
     hides = [episodes.hides_moves(e) for e in firsts.tolist()]
     merit = np.full(len(targets) * beam, -np.inf)  # of each line of picks; -inf is an empty place
     merit[firsts] = 0
-    while len(live := np.flatnonzero(~boards.done)):
+    while len(live := np.flatnonzero(~buffers.done)):
         scores = agent.scores(episodes.views(), live)
         legal = (scores > ILLEGAL / 2).numpy()
         gains = scores.numpy()
@@ -52,7 +52,7 @@ def _search(agent: Agent, problem: Problem, targets: np.ndarray, beam: int) -> I
         parents, picks = np.divmod(best, scores.shape[1])
         merit = np.take_along_axis(options, best, axis=1).ravel()
         episodes.branch((firsts[:, None] + parents).ravel())
-        boards.done[merit == -np.inf] = True
+        buffers.done[merit == -np.inf] = True
         episodes.step(picks.ravel())
         _drop_repeats(episodes, merit, beam)
     for first, hidden in zip(firsts, hides, strict=True):
@@ -62,9 +62,9 @@ def _search(agent: Agent, problem: Problem, targets: np.ndarray, beam: int) -> I
 
 def _drop_repeats(episodes: Episodes, merit: np.ndarray, beam: int) -> None:
     """Of the lines that have reached the same graph, keep the first, which is the best."""
-    boards, seen = episodes.boards, set()
-    for e in np.flatnonzero((merit > -np.inf) & (boards.status["first"] < 0)).tolist():
-        graph = (e // beam, edit_set(episodes.flips(e)))
+    buffers, seen = episodes.buffers, set()
+    for e in np.flatnonzero((merit > -np.inf) & (buffers.status["first"] < 0)).tolist():
+        graph = (e // beam, flip_set(episodes.flips(e)))
         if graph in seen:
-            merit[e], boards.done[e] = -np.inf, True
+            merit[e], buffers.done[e] = -np.inf, True
         seen.add(graph)

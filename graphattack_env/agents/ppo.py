@@ -14,26 +14,27 @@ from graphattack_env.agents.encoder import Encoder
 from graphattack_env.agents.learner import Learner, Round, Settings
 from graphattack_env.agents.sb3 import GraphPolicy, SB3VecEnv
 from graphattack_env.core.seeding import generator_lock
-from graphattack_env.envs.problem import Problem
-from graphattack_env.envs.vector import AttackVectorEnv
+from graphattack_env.core.settings import Amount, Count, Positive
+from graphattack_env.envs.game import Game
+from graphattack_env.envs.vector import GameVectorEnv
 
 MINIBATCHES = 4
 
 
 @dataclass(frozen=True)
 class PPOSettings(Settings):
-    parallel: int = 256
-    entropy: float = 0.1  # the bonus, which fades to a fifth
-    epochs: int = 2  # passes over each rollout
+    parallel: Positive = 256
+    entropy: Amount = 0.1  # the bonus, which fades to a fifth
+    epochs: Count = 2  # passes over each rollout
 
 
 class PPO(Learner):
     ranks_by = "policy"
 
-    def __init__(self, problem: Problem, network: Encoder, settings: PPOSettings) -> None:
-        super().__init__(problem, network, settings)
-        self.envs = SB3VecEnv(AttackVectorEnv(problem, settings.parallel))
-        steps = MINIBATCHES // 2 * self.envs.venv.episodes.picks * min(problem.frame.moves, 16)
+    def __init__(self, game: Game, network: Encoder, settings: PPOSettings) -> None:
+        super().__init__(game, network, settings)
+        self.envs = SB3VecEnv(GameVectorEnv(game, settings.parallel))
+        steps = MINIBATCHES // 2 * self.envs.venv.episodes.picks * min(game.limits.moves, 16)
         self.rate = settings.learning_rate
         with _own_randomness(0):
             self.model = MaskablePPO(

@@ -12,11 +12,12 @@ import torch.nn.functional as F
 
 from graphattack_env.agents.learner import Episode, EpisodeLearner, EpisodeSettings
 from graphattack_env.agents.states import collate
+from graphattack_env.core.settings import Amount
 
 
 @dataclass(frozen=True)
 class ReWattSettings(EpisodeSettings):
-    entropy: float = 0.1  # the bonus, which fades to a fifth
+    entropy: Amount = 0.1  # the bonus, which fades to a fifth
     baseline: bool = True  # subtract a learned value from each return
 
 

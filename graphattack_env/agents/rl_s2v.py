@@ -16,7 +16,8 @@ from torch import Tensor
 from graphattack_env.agents.encoder import ILLEGAL, Encoder
 from graphattack_env.agents.learner import Episode, EpisodeLearner, EpisodeSettings
 from graphattack_env.agents.states import collate
-from graphattack_env.envs.problem import Problem
+from graphattack_env.core.settings import Amount
+from graphattack_env.envs.game import Game
 
 TARGET_PERIOD = 25  # updates between copies to the target network
 MEMORY_NODES = 3_000_000  # in each half of the memory: about 250 MB
@@ -24,7 +25,7 @@ MEMORY_NODES = 3_000_000  # in each half of the memory: about 250 MB
 
 @dataclass(frozen=True)
 class RLS2VSettings(EpisodeSettings):
-    final_epsilon: float = 0.3  # reached half-way through training
+    final_epsilon: Amount = 0.3  # reached half-way through training
     logistic: bool = True  # returns lie in [-1, 1]: fit Q = 2·sigmoid(score) - 1 by cross-entropy
 
 
@@ -53,8 +54,8 @@ class _Memory:
 class RLS2V(EpisodeLearner):
     ranks_by = "value"
 
-    def __init__(self, problem: Problem, network: Encoder, settings: RLS2VSettings) -> None:
-        super().__init__(problem, network, settings)
+    def __init__(self, game: Game, network: Encoder, settings: RLS2VSettings) -> None:
+        super().__init__(game, network, settings)
         self.target = copy.deepcopy(network).requires_grad_(False)
         self.won, self.lost = _Memory(), _Memory()
         self.updates = 0

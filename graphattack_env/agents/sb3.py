@@ -14,8 +14,8 @@ from graphattack_env.agents.agent import Agent
 from graphattack_env.agents.encoder import ILLEGAL, Encoder
 from graphattack_env.agents.learner import Settings
 from graphattack_env.agents.states import collate, unpad
-from graphattack_env.envs.single import problem_of
-from graphattack_env.envs.vector import AttackVectorEnv
+from graphattack_env.envs.game import game_of
+from graphattack_env.envs.vector import GameVectorEnv
 
 
 class GraphPolicy(MaskableMultiInputActorCriticPolicy):
@@ -74,7 +74,7 @@ class GraphPolicy(MaskableMultiInputActorCriticPolicy):
     def to_agent(self, envs: "SB3VecEnv") -> Agent:
         """A copy of this policy, trained on `envs`, that `ga.evaluate` and `save` accept."""
         settings = self.sizes | {"beam": Settings.beam}
-        description, queries = envs.venv.problem.description(), envs.queries
+        description, queries = envs.venv.game.description, envs.queries
         return Agent("ppo", "policy", copy.deepcopy(self.encoder), settings, description, queries)
 
 
@@ -82,8 +82,8 @@ class SB3VecEnv(VecEnv):
     """The result of `gym.make_vec` as SB3 expects it. The episodes restart in the same step."""
 
     def __init__(self, envs: Any) -> None:
-        problem_of(envs)
-        if not isinstance(envs, AttackVectorEnv):
+        game_of(envs)
+        if not isinstance(envs, GameVectorEnv):
             raise TypeError("SB3VecEnv takes the result of gym.make_vec, without wrappers")
         self.venv = envs
         envs.autoreset_mode, envs.copy = AutoresetMode.SAME_STEP, True

@@ -23,14 +23,16 @@ from graphattack_env.agents.run_folder import (
     restore_optimizer,
 )
 from graphattack_env.agents.wrapper_check import require_plain
-from graphattack_env.core.graph import stack_flips
+from graphattack_env.core.flips import stack_flips
 from graphattack_env.core.naming import unknown
 from graphattack_env.core.progress import bar, console
 from graphattack_env.core.seeding import generator_lock
-from graphattack_env.core.settings import require_counts
-from graphattack_env.core.threat import Mismatch
-from graphattack_env.envs.problem import Problem, find_device
-from graphattack_env.envs.single import problem_of
+from graphattack_env.core.settings import Count, check
+from graphattack_env.core.traits import Mismatch, require
+from graphattack_env.envs.devices import find_device
+from graphattack_env.envs.game import Game, game_of
+from graphattack_env.envs.window import WindowLimits
+from graphattack_env.threats.threat import Threat
 
 VALIDATIONS = 20
 VALIDATION_CASES = 1000
@@ -49,7 +51,7 @@ def train(
     """Train on the training cases, and return the agent that did best on the validation cases.
 
     Args:
-        env: An environment of this package. Training plays a vector of its problem, so it refuses
+        env: An environment of this package. Training plays a vector of its game, so it refuses
             wrappers that may change rewards, observations, actions or the length of an episode.
         algorithm: "rl-s2v", "rewatt", "ppo", "rl-s2v-paper" or "rewatt-paper", in any environment.
         seed: Seeds the weights, the episodes and the exploration.
@@ -57,21 +59,21 @@ def train(
         device: Where the agent's network runs.
         settings: Fields of the algorithm's settings, such as `episodes`.
     """
-    problem = problem_of(env)
-    require_plain(env, problem)
-    return train_on(problem, algorithm, seed, out, device, settings)
+    game = game_of(env)
+    require_plain(env, game)
+    return train_on(game, algorithm, seed, out, device, settings)
 
 
 def train_on(
-    problem: Problem,
+    game: Game,
     algorithm: str,
     seed: int,
     out: str | Path | None,
     device: str,
     settings: dict[str, Any],
 ) -> Agent:
-    require_counts(0, seed=seed)
-    run = _Run(problem, algorithm, int(seed), find_device(device), settings)
+    check(Count, seed=seed)
+    run = _Run(game, algorithm, int(seed), find_device(device), settings)
     with ExitStack() as stack:
         if out is not None:
             run.resume(stack.enter_context(RunFolder(out, run.identity)))
@@ -79,22 +81,29 @@ def train_on(
     return run.best
 
 
-def settings_for(problem: Problem, algorithm: str, given: dict[str, Any]) -> Settings:
+def settings_for(
+    algorithm: str,
+    given: dict[str, Any],
+    threat: Threat,
+    limits: WindowLimits,
+    cases: np.ndarray,
+    trainings_a_verdict: int,
+) -> Settings:
+    """Check and complete them, from what is known before any victim is trained."""
     if algorithm not in ALGORITHMS:
         raise ValueError(unknown("algorithm", algorithm, ALGORITHMS))
     settings = ALGORITHMS[algorithm][1]
     known = [field.name for field in fields(settings)]
     for name in given.keys() - known:
         raise TypeError(unknown(f"setting of {algorithm}", name, known))
-    if problem.runs and "episodes" not in given:
+    if trainings_a_verdict and "episodes" not in given:
         raise Mismatch(
             "under poisoning each episode trains the victim again; say how many episodes"
         )
-    if problem.threat.edits == "none":
-        raise Mismatch("agents flip edges, and no features; use gradient")
+    require("an agent", Agent.needs, threat.traits)
     # Longer episodes come in smaller numbers, so that time and memory stay about level.
-    budgets = problem.threat.budgets[problem.dataset.cases("train")]
-    if not (moves := float(np.minimum(budgets, problem.frame.moves).mean())):
+    budgets = threat.budgets[cases]
+    if not (moves := float(np.minimum(budgets, limits.moves).mean())):
         raise Mismatch("with a budget of 0 there is nothing to learn")
     scaled = {name: math.ceil(getattr(settings, name) / moves) for name in ("episodes", "parallel")}
     return replace(settings, **scaled | given)
@@ -103,23 +112,30 @@ def settings_for(problem: Problem, algorithm: str, given: dict[str, Any]) -> Set
 class _Run:
     def __init__(
         self,
-        problem: Problem,
+        game: Game,
         algorithm: str,
         seed: int,
         device: torch.device,
         given: dict[str, Any],
     ) -> None:
-        self.problem, self.seed = problem, seed
-        self.settings = settings_for(problem, algorithm, given)
+        self.game, self.seed = game, seed
+        self.settings = settings_for(
+            algorithm,
+            given,
+            game.threat,
+            game.limits,
+            game.cases("train"),
+            game.description["poisoned"],
+        )
         learner = ALGORITHMS[algorithm][0]
         with generator_lock(), torch.random.fork_rng([]):
             torch.default_generator.manual_seed(seed)
             network = Encoder(self.settings.width, self.settings.layers).to(device)
         recipe = asdict(self.settings) | {"seed": seed}
-        self.agent = Agent(algorithm, learner.ranks_by, network, recipe, problem.description())
+        self.agent = Agent(algorithm, learner.ranks_by, network, recipe, game.description)
         self.best = replace(self.agent, network=copy.deepcopy(network))
         self.identity = {"algorithm": algorithm} | self.agent.trained_on | recipe
-        self.learner = learner(problem, network, self.settings)
+        self.learner = learner(game, network, self.settings)
         self.progress = Progress()
         self.folder: RunFolder | None = None
 
@@ -171,16 +187,14 @@ class _Run:
 
     def _validate(self, episodes: int, train_success: float, loss: float) -> None:
         """Score one attempt a case by changed predictions, which needs no label."""
-        split = "val" if len(self.problem.dataset.val) else "train"
-        cases, oracle = self.problem.dataset.cases(split), self.problem.oracle_on(split)
-        progress, whole = self.progress, self.problem.threat.whole
+        split, progress = "val" if self.game.has_validation else "train", self.progress
+        oracle = self.game.oracle(split)
         limit = max(10, min(VALIDATION_CASES, self.settings.episodes // VALIDATIONS // 4))
-        cases = np.random.default_rng(0).permutation(cases)[: 1 if whole else limit]
-        flips = stack_flips(
-            [plan.ranked[0] for plan in proposals(self.agent, self.problem, cases, 1)]
-        )
-        labels = oracle.group_labels(flips[0]) if whole else oracle.labels(cases, flips)
-        success = float(np.mean(labels != oracle.clean_labels[oracle.group if whole else cases]))
+        cases = np.random.default_rng(0).permutation(self.game.cases(split))
+        cases = cases[: 1 if oracle.task.is_global else limit]
+        plans = proposals(self.agent, self.game, cases, 1)
+        labels = oracle.labels(cases, stack_flips([plan.ranked[0] for plan in plans]))
+        success = float(np.mean(oracle.won(cases, labels)))
         progress.queries += len(cases)
         early = 2 * episodes <= self.settings.episodes  # when luck is no merit
         if success >= progress.best or early:

@@ -1,6 +1,6 @@
 """Refusing an environment whose wrappers training would pass over.
 
-Training plays its own vector environment of the problem, so it never calls a wrapper.
+Training plays its own vector environment of the game, so it never calls a wrapper.
 """
 
 from typing import Any
@@ -8,15 +8,12 @@ from typing import Any
 import gymnasium as gym
 from stable_baselines3.common.monitor import Monitor
 
-from graphattack_env.core.threat import Mismatch
-from graphattack_env.envs.problem import Problem
-from graphattack_env.envs.single import AttackEnv
-from graphattack_env.envs.vector import AttackVectorEnv
+from graphattack_env.core.traits import Mismatch
+from graphattack_env.envs.game import Game
+from graphattack_env.envs.vector import GameVectorEnv
 
 # Their `step` and `reset` change no reward, observation or action.
 HARMLESS: tuple[Any, ...] = (
-    AttackEnv,
-    AttackVectorEnv,
     gym.Wrapper,
     gym.vector.VectorWrapper,
     gym.wrappers.Autoreset,
@@ -36,18 +33,16 @@ HARMLESS: tuple[Any, ...] = (
 HARMLESS += (getattr(gym.wrappers.vector, "RecordVideo", gym.vector.VectorWrapper),)
 
 
-def require_plain(env: Any, problem: Problem) -> None:
+def require_plain(env: Any, game: Game) -> None:
     """Raise `Mismatch` if episodes in `env` may differ from those that training plays."""
     for layer in _layers(env):
-        if _may_change_episodes(layer):
+        if layer is not env.unwrapped and _may_change_episodes(layer):
             raise Mismatch(
                 f"ga.train plays its own copies of the environment, so {type(layer).__name__} "
                 "would have no effect. To train without wrappers, pass env.unwrapped, which keeps "
                 "Defended and Poisoned. To train with them, use MaskablePPO with ga.GraphPolicy"
             )
-        picks = problem.threat.flips_per_move + 1
-        longest = problem.frame.moves * picks
-        limit = _step_limit(layer)
+        limit, longest = _step_limit(layer), game.longest_episode
         if limit is not None and limit < longest:
             raise Mismatch(
                 f"ga.train plays each episode to its end, up to {longest} steps, so "
@@ -75,6 +70,6 @@ def _may_change_episodes(layer: Any) -> bool:
 def _step_limit(layer: Any) -> int | None:
     if isinstance(layer, gym.wrappers.TimeLimit):
         return layer._max_episode_steps
-    if isinstance(layer, AttackVectorEnv):
+    if isinstance(layer, GameVectorEnv):
         return layer.max_episode_steps
     return None

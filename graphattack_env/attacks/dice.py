@@ -5,13 +5,14 @@ edits that node's own edges.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
-from graphattack_env.attacks.job import Attack, Job, Knowledge
-from graphattack_env.core.graph import as_flips
-from graphattack_env.core.threat import Threat
+from graphattack_env.attacks.attack import Attack, AttackContext, Knowledge
+from graphattack_env.core.flips import flipped_pairs
+from graphattack_env.core.traits import Needs, Trait
 
 OVERDRAW = 100  # pairs drawn for each flip of the budget, of which those of the right kind are kept
 
@@ -20,22 +21,22 @@ OVERDRAW = 100  # pairs drawn for each flip of the budget, of which those of the
 class DICE(Attack):
     name = "dice"
     knowledge = Knowledge.GRAY_BOX
+    needs: ClassVar[Needs] = dict.fromkeys(
+        (Trait.NODE_LABELS, Trait.SINGLE_FLIPS, Trait.EDGE_MOVES), "random"
+    )
 
-    def require(self, threat: Threat) -> None:
-        self.refuse(threat.graph.task != "node", "needs labels on the nodes", "random")
-        self.refuse(threat.rewire or threat.edits == "none", "flips single edges", "random")
-
-    def __call__(self, job: Job) -> Iterator[np.ndarray]:
-        labels = np.where(job.data.y >= 0, job.data.y, job.oracle.clean_labels)
-        kinds = [kind for kind in ("remove", "add") if job.threat.edits in (kind, "both")]
-        radius = None if job.threat.whole else 0
-        threats = [replace(job.threat, edits=kind, radius=radius, columns=0) for kind in kinds]
-        for target in job.targets:
-            rng, budget, pools = job.rng(target), int(job.threat.budgets[target]), []
+    def __call__(self, context: AttackContext) -> Iterator[np.ndarray]:
+        labels = np.where(context.data.y >= 0, context.data.y, context.oracle.clean_labels)
+        kinds = [kind for kind in ("remove", "add") if context.threat.edits in (kind, "both")]
+        radius = None if context.task.is_global else 0
+        threats = [context.threat.of_edges(edits=kind, radius=radius) for kind in kinds]
+        for target in context.targets:
+            rng, budget, pools = context.rng(target), int(context.threat.budgets[target]), []
             for threat in threats:
-                pairs = threat.draw(target, OVERDRAW * budget, rng)
-                alike = labels[pairs[:, 0]] == labels[pairs[:, 1]]
-                pools.append(pairs[alike == (threat.edits == "remove")][:budget])
+                flips = threat.draw(target, OVERDRAW * budget, rng)[:, 0]
+                a, b = labels[flipped_pairs(flips).T]
+                misleads = context.goal.reached(b, a) | context.goal.reached(a, b)
+                pools.append(flips[misleads == (threat.edits == "add")][:budget])
             # Each flip is of either kind with equal chance, for as long as both last.
             turns = np.concatenate([rng.exponential(size=len(pool)).cumsum() for pool in pools])
-            yield as_flips(np.vstack(pools)[np.argsort(turns)[:budget]])
+            yield np.vstack(pools)[np.argsort(turns)[:budget]]

@@ -3,13 +3,16 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
-from graphattack_env.attacks.job import Attack, Job, Knowledge
+from graphattack_env.attacks.attack import Attack, AttackContext, Knowledge
 from graphattack_env.attacks.search import first_success
-from graphattack_env.core.graph import as_flips, edit_set
-from graphattack_env.core.threat import Mismatch, Threat
+from graphattack_env.core.flips import WIDTH, flip_set, no_flips
+from graphattack_env.core.settings import Amount
+from graphattack_env.core.traits import Mismatch, Needs, Trait
+from graphattack_env.threats.threat import Threat
 
 BLOCK = 16_384
 
@@ -22,24 +25,21 @@ class SearchTooLarge(Mismatch):
 class Exhaustive(Attack):
     """`limit` is the most queries to take on. By default, the time that they take decides."""
 
-    limit: float | None = None
+    limit: Amount | None = None
 
     name = "exhaustive"
     knowledge = Knowledge.BLACK_BOX
     exact = True
+    needs: ClassVar[Needs] = {Trait.ONE_TARGET: "pgd or prbcd"}
 
-    def require(self, threat: Threat) -> None:
-        if threat.whole:
-            raise Mismatch("exhaustive cannot search the global task; use pgd or prbcd")
-
-    def __call__(self, job: Job) -> Iterator[np.ndarray]:
-        return (_attack(job, target) for target in job.targets)
+    def __call__(self, context: AttackContext) -> Iterator[np.ndarray]:
+        return (_attack(context, target) for target in context.targets)
 
 
-def _attack(job: Job, target: int) -> np.ndarray:
-    candidates = _sequences if job.threat.order_matters else _subsets
-    found = first_success(job.oracle, target, _growing(candidates(job.threat, target)))
-    return as_flips() if found is None else found
+def _attack(context: AttackContext, target: int) -> np.ndarray:
+    candidates = _sequences if context.threat.order_matters else _subsets
+    found = first_success(context.oracle, target, _growing(candidates(context.threat, target)))
+    return no_flips() if found is None else found
 
 
 def _growing(blocks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
@@ -52,19 +52,19 @@ def _growing(blocks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
 
 
 def _subsets(threat: Threat, target: int) -> Iterator[np.ndarray]:
-    pairs = threat.moves(target, as_flips())[:, 0]
-    for size in range(1, min(threat.budgets[target], len(pairs)) + 1):
+    singles = threat.moves(target, no_flips())[:, 0]
+    for size in range(1, min(threat.budgets[target], len(singles)) + 1):
         if size == 1:
-            yield pairs[:, None]
+            yield singles[:, None]
             continue
-        chosen = itertools.chain.from_iterable(itertools.combinations(range(len(pairs)), size))
+        chosen = itertools.chain.from_iterable(itertools.combinations(range(len(singles)), size))
         while len(block := np.fromiter(itertools.islice(chosen, BLOCK * size), np.int64)):
-            yield pairs.take(block, axis=0).reshape(-1, size, 2)
+            yield singles.take(block, axis=0).reshape(-1, size, WIDTH)
 
 
 def _sequences(threat: Threat, target: int) -> Iterator[np.ndarray]:
     """Breadth first, extending each distinct graph once."""
-    prefixes = [as_flips()]
+    prefixes = [no_flips()]
     for left in reversed(range(threat.budgets[target])):
         longer = {}
         for prefix in prefixes:
@@ -72,6 +72,6 @@ def _sequences(threat: Threat, target: int) -> Iterator[np.ndarray]:
             block = np.hstack([np.broadcast_to(prefix, (len(moves), *prefix.shape)), moves])
             yield block
             for flips in block if left else ():
-                longer[edit_set(flips)] = flips
+                longer[flip_set(flips)] = flips
         if not (prefixes := list(longer.values())):
             return

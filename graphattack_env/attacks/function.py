@@ -1,28 +1,27 @@
 """The user's own attack: one function from a case to its edits, in the user's own ids."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from graphattack_env.attacks.job import Attack, Job, Knowledge
-from graphattack_env.core.graph import Edit, as_flips
+from graphattack_env.attacks.attack import Attack, AttackContext, Knowledge, Record
+from graphattack_env.core.flips import no_flips
 from graphattack_env.data.export import case_to_pyg
+from graphattack_env.moves.move import Edit
+from graphattack_env.moves.registry import from_edits, to_edits
 
 
-class Brief:
+class CaseView:
     """What the function is told of a case. In the global task, targets and labels are lists."""
 
-    def __init__(self, job: Job, target: int) -> None:
-        self._job, self._target, self._graph = job, target, job.threat.graph
-        group = job.oracle.group
-        self.target = self._graph.case_id(target)
-        if group is not None:
-            self.target = [self._graph.case_id(v) for v in group]
-        self.clean_label = self._named(job.oracle.clean_labels[target if group is None else group])
-        self.budget = int(job.threat.budgets[target])
-        self.rng = job.rng(target)
+    def __init__(self, context: AttackContext, target: int) -> None:
+        self._job, self._target, self._task = context, target, context.task
+        self.target = self._task.group_ids() or self._task.case_id(target)
+        self.clean_label = self._named(context.oracle.clean_labels[self._task.at_stake(target)])
+        self.budget = int(context.threat.budgets[target])
+        self.rng = context.rng(target)
 
     @property
     def queries_left(self) -> int:
@@ -30,7 +29,7 @@ class Brief:
 
     def to_pyg(self) -> Any:
         """The clean graph without its labels, or the snapshots of a link's history."""
-        data = case_to_pyg(self._job.data, self._target, as_flips())
+        data = case_to_pyg(self._job.data, self._target, no_flips())
         if not isinstance(data, list):
             del data.y
         return data
@@ -38,13 +37,11 @@ class Brief:
     def moves(self, edits: Iterable[Edit] = ()) -> list[list[Edit]]:
         """The legal moves after `edits`. A move is a list of one edit, or of two for a rewiring."""
         moves = self._job.threat.moves(self._target, self._checked(edits))
-        return [self._graph.edits(self._target, move) for move in moves]
+        return [to_edits(self._task, self._target, move) for move in moves]
 
     def query(self, edits: Iterable[Edit]) -> Any:
         """The victim's label after the edits."""
         oracle, flips = self._job.oracle, self._checked(edits)
-        if oracle.group is not None:
-            return self._named(oracle.group_labels(flips))
         return self._named(oracle.labels(np.array([self._target]), flips[None])[0])
 
     def damage(self, edits: Iterable[Edit]) -> float:
@@ -52,7 +49,7 @@ class Brief:
         return float(self._job.oracle.damage(self._target, self._checked(edits)[None])[0])
 
     def _checked(self, edits: Iterable[Edit]) -> np.ndarray:
-        flips = self._graph.flips(self._target, edits)
+        flips = from_edits(self._task, self._target, edits)
         self._job.threat.check(np.array([self._target]), flips[None])
         return flips
 
@@ -64,12 +61,15 @@ class Brief:
 @dataclass(frozen=True)
 class FunctionAttack(Attack):
     name: str
-    function: Callable[[Brief], Iterable[Edit]]
+    function: Any  # from a `CaseView` to edits
 
     knowledge = Knowledge.BLACK_BOX
 
-    def __call__(self, job: Job) -> Iterator[np.ndarray]:
-        for target in job.targets:
-            if (edits := self.function(Brief(job, target))) is None:
+    def __call__(self, context: AttackContext) -> Iterator[np.ndarray]:
+        for target in context.targets:
+            if (edits := self.function(CaseView(context, target))) is None:
                 raise TypeError(f"{self.name} returned None; return a list of edits, or []")
-            yield job.threat.graph.flips(target, edits)
+            yield from_edits(context.task, target, edits)
+
+    def record(self, targets: np.ndarray, asked: bool) -> Record:
+        return Record(against_defense=None if asked else "oblivious")

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphattack_env.attacks.job import Attack, Job, Knowledge
+from graphattack_env.attacks.attack import Attack, AttackContext, Knowledge
 from graphattack_env.attacks.pgd import require_listable
-from graphattack_env.core.graph import as_flips
-from graphattack_env.core.threat import Threat
+from graphattack_env.core.flips import WIDTH, flip_keys, no_flips
+from graphattack_env.threats.threat import Threat
 
 MOST_PASSES = 500  # a larger global budget is spent several flips at a time
 
@@ -19,39 +19,50 @@ class Gradient(Attack):
     knowledge = Knowledge.WHITE_BOX
 
     def require(self, threat: Threat) -> None:
+        super().require(threat)
         require_listable(self, threat)
 
-    def __call__(self, job: Job) -> Iterator[np.ndarray]:
-        attack = _on_group if job.threat.whole else self._on_case
-        return (attack(job, target) for target in job.targets)
+    def __call__(self, context: AttackContext) -> Iterator[np.ndarray]:
+        attack = _on_group if context.task.is_global else self._on_case
+        return (attack(context, target) for target in context.targets)
 
     def choose(
-        self, job: Job, target: int, flips: np.ndarray, moves: np.ndarray, slopes: np.ndarray
+        self,
+        context: AttackContext,
+        target: int,
+        flips: np.ndarray,
+        moves: np.ndarray,
+        slopes: np.ndarray,
     ) -> np.ndarray:
         """The next move, given the slope of each."""
-        return moves[job.rng(target).choice(np.flatnonzero(slopes == slopes.max()))]
+        return moves[context.rng(target).choice(np.flatnonzero(slopes == slopes.max()))]
 
-    def _on_case(self, job: Job, target: int) -> np.ndarray:
-        threat, flips = job.threat, as_flips()
+    def _on_case(self, context: AttackContext, target: int) -> np.ndarray:
+        threat, flips = context.threat, no_flips()
         for _ in range(threat.budgets[target]):
             if not len(moves := threat.moves(target, flips)):
                 break
-            keys = threat.graph.keys(moves)
-            _, first, place = np.unique(keys, return_index=True, return_inverse=True)
-            relaxed = job.relax(target, np.vstack([flips, moves.reshape(-1, 2)[first]]))
-            if len(flips) and not job.transfer and relaxed.outcome(np.arange(len(flips)))[1]:
+            distinct, place = distinct_flips(moves)
+            relaxed = context.relax(target, np.vstack([flips, distinct]))
+            if len(flips) and not context.transfer and relaxed.outcome(np.arange(len(flips)))[1]:
                 break
-            state = np.repeat([1.0, 0.0], [len(flips), len(first)])
+            state = np.repeat([1.0, 0.0], [len(flips), len(distinct)])
             slopes = relaxed.gradient(state)[len(flips) :][place].sum(axis=1)
-            flips = np.vstack([flips, self.choose(job, target, flips, moves, slopes)])
+            flips = np.vstack([flips, self.choose(context, target, flips, moves, slopes)])
         return flips
 
 
-def _on_group(job: Job, target: int) -> np.ndarray:
-    pairs = job.threat.moves(target, as_flips())[:, 0]
+def distinct_flips(moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The flips in some moves, each once, and the place among them of each flip of each move."""
+    _, first, place = np.unique(flip_keys(moves), return_index=True, return_inverse=True)
+    return moves.reshape(-1, WIDTH)[first], place
+
+
+def _on_group(context: AttackContext, target: int) -> np.ndarray:
+    pairs = context.threat.moves(target, no_flips())[:, 0]
     state = np.zeros(len(pairs), np.float32)
-    relaxed = job.relax(target, pairs, "masked")  # a node that has fallen needs no more flips
-    budget, chosen = min(int(job.threat.budgets[target]), len(pairs)), np.zeros(0, np.int64)
+    relaxed = context.relax(target, pairs, "masked")  # a node that has fallen needs no more flips
+    budget, chosen = min(int(context.threat.budgets[target]), len(pairs)), np.zeros(0, np.int64)
     while left := budget - len(chosen):
         slopes, count = relaxed.gradient(state), min(left, -(-budget // MOST_PASSES))
         slopes[chosen] = -np.inf

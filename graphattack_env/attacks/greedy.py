@@ -9,11 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphattack_env.attacks.job import Attack, Job, Knowledge
+from graphattack_env.attacks.attack import Attack, AttackContext, Knowledge
 from graphattack_env.attacks.random import extended
 from graphattack_env.attacks.search import Trials
-from graphattack_env.core.graph import as_flips
-from graphattack_env.core.threat import Threat
+from graphattack_env.core.flips import no_flips, touched_nodes
+from graphattack_env.core.traits import Trait
+from graphattack_env.threats.threat import Threat
 
 CANDIDATES = 4  # a round tries at least so many, and takes several moves at once if it must
 
@@ -23,17 +24,17 @@ class Greedy(Attack):
     name = "greedy"
     knowledge = Knowledge.BLACK_BOX
 
-    def __call__(self, job: Job) -> Iterator[np.ndarray]:
-        return (_attack(job, target) for target in job.targets)
+    def __call__(self, context: AttackContext) -> Iterator[np.ndarray]:
+        return (_attack(context, target) for target in context.targets)
 
 
-def _attack(job: Job, target: int) -> np.ndarray:
-    trials, flips, rng = Trials(job.oracle, target), as_flips(), job.rng(target)
-    left = int(job.threat.budgets[target])
+def _attack(context: AttackContext, target: int) -> np.ndarray:
+    trials, flips, rng = Trials(context.oracle, target), no_flips(), context.rng(target)
+    left = int(context.threat.budgets[target])
     while left and trials.open:
         rounds = max(1, min(left, trials.left // CANDIDATES))
         moves = -(-left // rounds)
-        options = _options(job.threat, target, flips, moves, trials.left // rounds, rng)
+        options = _options(context.threat, target, flips, moves, trials.left // rounds, rng)
         tried = [(trials.damage(option), option) for option in options if trials.open]
         if not tried:
             break
@@ -44,10 +45,11 @@ def _attack(job: Job, target: int) -> np.ndarray:
 def _options(
     threat: Threat, target: int, flips: np.ndarray, moves: int, count: int, rng: np.random.Generator
 ) -> Iterator[np.ndarray]:
-    if threat.whole:
+    if threat.task.is_global:  # whose moves are too many to list
         return (extended(threat, target, flips, moves, rng) for _ in range(count))
     firsts = rng.permutation(threat.moves(target, flips))
-    if threat.single_node:
-        firsts = firsts[np.argsort(~(firsts == target).any(axis=(1, 2)), kind="stable")]
+    if Trait.NODE_LABELS in threat.traits:
+        is_direct = (touched_nodes(firsts) == target).any(axis=(1, 2))
+        firsts = firsts[np.argsort(~is_direct, kind="stable")]
     starts = (np.vstack([flips, move]) for move in firsts[:count])
     return starts if moves == 1 else (extended(threat, target, s, moves - 1, rng) for s in starts)

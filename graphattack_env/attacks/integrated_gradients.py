@@ -5,36 +5,36 @@ times the mean gradient. Each move has its own path, so only the steepest few ar
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
-from graphattack_env.attacks.gradient import Gradient
-from graphattack_env.attacks.job import Job
-from graphattack_env.core.settings import require_counts
-from graphattack_env.core.threat import Threat
+from graphattack_env.attacks.attack import AttackContext
+from graphattack_env.attacks.gradient import Gradient, distinct_flips
+from graphattack_env.core.settings import Positive
+from graphattack_env.core.traits import Needs, Trait
 
 
 @dataclass(frozen=True)
 class IntegratedGradients(Gradient):
-    steps: int = 4  # points on each path
-    shortlist: int = 8
+    steps: Positive = 4  # points on each path
+    shortlist: Positive = 8
 
     name = "integrated-gradients"
-
-    def __post_init__(self) -> None:
-        require_counts(steps=self.steps, shortlist=self.shortlist)
-
-    def require(self, threat: Threat) -> None:
-        self.refuse(threat.whole, "attacks one case at a time", "pgd or gradient")
+    needs: ClassVar[Needs] = {Trait.ONE_TARGET: "pgd or gradient"}
 
     def choose(
-        self, job: Job, target: int, flips: np.ndarray, moves: np.ndarray, slopes: np.ndarray
+        self,
+        context: AttackContext,
+        target: int,
+        flips: np.ndarray,
+        moves: np.ndarray,
+        slopes: np.ndarray,
     ) -> np.ndarray:
         moves = moves[np.argsort(-slopes, kind="stable")[: self.shortlist]]
-        keys = job.threat.graph.keys(moves)
-        _, first, place = np.unique(keys, return_index=True, return_inverse=True)
-        relaxed = job.relax(target, np.vstack([flips, moves.reshape(-1, 2)[first]]))
-        directions = np.zeros((len(moves), 1, len(flips) + len(first)))
+        distinct, place = distinct_flips(moves)
+        relaxed = context.relax(target, np.vstack([flips, distinct]))
+        directions = np.zeros((len(moves), 1, len(flips) + len(distinct)))
         directions[np.arange(len(moves))[:, None], 0, len(flips) + place] = 1
         states = directions * ((np.arange(self.steps) + 0.5) / self.steps)[:, None]
         states[..., : len(flips)] = 1

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphattack_env.attacks.job import Attack, Job, Knowledge
-from graphattack_env.core.graph import as_flips
+from graphattack_env.attacks.attack import Attack, AttackContext, Knowledge
+from graphattack_env.core.flips import no_flips
 
 
 @dataclass(frozen=True)
@@ -14,5 +14,5 @@ class NoAttack(Attack):
     name = "none"
     knowledge = Knowledge.NONE
 
-    def __call__(self, job: Job) -> Iterator[np.ndarray]:
-        return (as_flips() for _ in job.targets)
+    def __call__(self, context: AttackContext) -> Iterator[np.ndarray]:
+        return (no_flips() for _ in context.targets)

@@ -9,15 +9,16 @@ rise at once and overshoot, so in the global task a step admits one new pair for
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import ClassVar, Literal
 
 import numpy as np
 
-from graphattack_env.attacks.job import Attack, Job, Knowledge
-from graphattack_env.core.graph import as_flips
-from graphattack_env.core.oracle import GROUP
-from graphattack_env.core.settings import require_among, require_counts, require_numbers
-from graphattack_env.core.threat import Threat
-from graphattack_env.victims.gradients import GAINS, Relaxed
+from graphattack_env.attacks.attack import Attack, AttackContext, Knowledge
+from graphattack_env.core.flips import no_flips
+from graphattack_env.core.settings import Amount, Positive
+from graphattack_env.core.traits import Mismatch, Needs, Trait
+from graphattack_env.threats.threat import Threat
+from graphattack_env.victims.gradients import Relaxed
 
 MOST_PAIRS = 30_000_000
 SUPPORT = 50  # pairs that may have an amount at first, for each flip of the budget
@@ -25,80 +26,85 @@ SUPPORT = 50  # pairs that may have an amount at first, for each flip of the bud
 
 @dataclass(frozen=True)
 class PGD(Attack):
-    loss: str = "tanh"  # of the margin; or "cw", "ce", "margin" or "masked"
-    steps: int = 100
-    rate: float = 0.3  # how far the steepest pair moves in the first step
-    samples: int = 20
+    loss: Literal["tanh", "cw", "ce", "margin", "masked"] = "tanh"  # see `GAINS`
+    steps: Positive = 100
+    rate: Amount = 0.3  # how far the steepest pair moves in the first step
+    samples: Positive = 20
     retry: bool = True  # in the global task, briefly try the plain margin too
 
     name = "pgd"
     knowledge = Knowledge.WHITE_BOX
-
-    def __post_init__(self) -> None:
-        require_among(GAINS, loss=self.loss)
-        require_counts(steps=self.steps, samples=self.samples)
-        require_numbers(rate=self.rate)
-        require_among((True, False), retry=self.retry)
+    needs: ClassVar[Needs] = {Trait.SINGLE_FLIPS: "gradient"}
 
     def require(self, threat: Threat) -> None:
-        self.refuse(threat.rewire, "flips single edges and cannot rewire", "gradient")
+        super().require(threat)
         require_listable(self, threat)
 
-    def __call__(self, job: Job) -> Iterator[np.ndarray]:
-        return (self.stronger(job, target) for target in job.targets)
+    def __call__(self, context: AttackContext) -> Iterator[np.ndarray]:
+        return (self.stronger(context, target) for target in context.targets)
 
-    def stronger(self, job: Job, target: int) -> np.ndarray:
+    def stronger(self, context: AttackContext, target: int) -> np.ndarray:
         """A capped loss is blind to a few flips that blow up every logit, as SVD allows."""
-        flips = self.attack(job, target)
-        if not (self.retry and job.threat.whole and self.loss != "margin" and len(flips)):
+        flips = self.attack(context, target)
+        if not (self.retry and context.task.is_global and self.loss != "margin" and len(flips)):
             return flips
-        steps = max(1, 2 * self.steps // 5)  # whether rounding keeps a blow-up is a matter of luck
+        # Few samples of the relaxed graph keep such a blow-up, so draw more and ascend less.
+        steps = max(1, 2 * self.steps // 5)
         other = replace(self, loss="margin", steps=steps, samples=5 * self.samples).attack(
-            job, target
+            context, target
         )
 
         def harm(pairs: np.ndarray) -> float:
-            return job.relax(target, pairs).outcome(np.arange(len(pairs)))[0]
+            return context.relax(target, pairs).outcome(np.arange(len(pairs)))[0]
 
         return max(filter(len, (flips, other)), key=harm)
 
-    def attack(self, job: Job, target: int) -> np.ndarray:
-        pairs = job.threat.moves(target, as_flips())[:, 0]
-        return self.settle(job, target, pairs, np.zeros(len(pairs), np.float32), range(self.steps))
+    def attack(self, context: AttackContext, target: int) -> np.ndarray:
+        pairs = context.threat.moves(target, no_flips())[:, 0]
+        return self.settle(
+            context, target, pairs, np.zeros(len(pairs), np.float32), range(self.steps)
+        )
 
     def step(self, relaxed: Relaxed, state: np.ndarray, budget: int, step: int) -> np.ndarray:
         support = SUPPORT ** (1 - (step + 1) / self.steps)
         return ascend(relaxed, state, budget, self.rate / np.sqrt(step + 1), support)
 
     def settle(
-        self, job: Job, target: int, pairs: np.ndarray, state: np.ndarray, steps: range
+        self,
+        context: AttackContext,
+        target: int,
+        pairs: np.ndarray,
+        state: np.ndarray,
+        steps: range,
     ) -> np.ndarray:
         """Ascend on these pairs, then sample."""
-        budget = int(job.threat.budgets[target])
+        budget = int(context.threat.budgets[target])
         if not budget or not len(pairs):
             return pairs[:0]
-        relaxed = job.relax(target, pairs, self.loss)
+        relaxed = context.relax(target, pairs, self.loss)
         for step in steps:
             state = self.step(relaxed, state, budget, step)
-            if step % 10 == 0 and not job.threat.whole and not job.transfer:
-                largest = _legal(job.threat, target, pairs, _ranked(state), budget)
+            if step % 10 == 0 and len(relaxed.rows) == 1 and not context.transfer:
+                largest = _legal(context.threat, target, pairs, _ranked(state), budget)
                 if relaxed.outcome(largest)[1]:
                     return pairs[largest]
-        ranked, rng = _ranked(state), job.rng(target)
+        ranked, rng = _ranked(state), context.rng(target)
         draws = [ranked[rng.random(len(ranked)) < state[ranked]] for _ in range(self.samples)]
         if len(ranked) < budget:  # the ascent was slow, so spend the rest on the steepest pairs
             slopes = relaxed.gradient(state) * (state == 0)
             steepest = _ranked(project(slopes / max(slopes.max(), 1e-30), budget, budget))
             draws.append(np.append(ranked, steepest))
-        options = [_legal(job.threat, target, pairs, draw, budget) for draw in [ranked, *draws]]
+        options = [_legal(context.threat, target, pairs, draw, budget) for draw in [ranked, *draws]]
         distinct = {option.tobytes(): option for option in options}.values()
         return pairs[max(distinct, key=lambda option: relaxed.outcome(option)[::-1])]
 
 
 def require_listable(attack: Attack, threat: Threat) -> None:
-    count = threat.count_moves(GROUP, as_flips()) if threat.whole else 0
-    reason = f"would hold all {count:,} legal flips in memory, and its limit is {MOST_PAIRS:,}"
-    attack.refuse(count > MOST_PAIRS, reason, "prbcd")
+    if threat.task.is_global and (count := threat.count_moves(0, no_flips())) > MOST_PAIRS:
+        raise Mismatch(
+            f"{attack.name} would hold all {count:,} legal flips in memory, and its limit is "
+            f"{MOST_PAIRS:,}; use prbcd"
+        )
 
 
 def ascend(

@@ -4,44 +4,45 @@ The ascent runs on a random block of legal pairs. Those whose amount falls to ze
 ones, except in the last fifth of the steps. PyG's version takes no mask of legal pairs and no seed.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from graphattack_env.attacks.job import Job
+from graphattack_env.attacks.attack import Attack, AttackContext
 from graphattack_env.attacks.pgd import PGD
-from graphattack_env.core.graph import as_flips
-from graphattack_env.core.settings import require_counts
-from graphattack_env.core.threat import Threat
+from graphattack_env.core.flips import flip_keys, no_flips
+from graphattack_env.core.settings import Positive
+from graphattack_env.threats.threat import Threat
 
 
 @dataclass(frozen=True)
 class PRBCD(PGD):
-    block: int = 250_000  # at least ten times the budget is used
+    block: Positive = 250_000  # at least ten times the budget is used
 
     name = "prbcd"
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_counts(block=self.block)
-
     def require(self, threat: Threat) -> None:
-        self.refuse(threat.rewire, "flips single edges and cannot rewire", "gradient")
+        Attack.require(self, threat)  # it holds one block, however many flips are legal
 
-    def attack(self, job: Job, target: int) -> np.ndarray:
-        threat, rng, budget = job.threat, job.rng(target), int(job.threat.budgets[target])
+    def attack(self, context: AttackContext, target: int) -> np.ndarray:
+        threat, rng, budget = (
+            context.threat,
+            context.rng(target),
+            int(context.threat.budgets[target]),
+        )
         block, searching = max(self.block, 10 * budget), self.steps * 4 // 5
-        if threat.count_moves(target, as_flips()) <= block:
-            return super().attack(job, target)
+        if threat.count_moves(target, no_flips()) <= block:
+            return super().attack(context, target)
         # Edges are so rare among all pairs that a uniform draw would never offer a removal.
-        removals = replace(threat, edits="remove", columns=0) if threat.rules.remove else None
-        pairs, state = as_flips(), np.zeros(0, np.float32)
+        removals = threat.of_edges(edits="remove") if threat.rules.remove else None
+        pairs, state = no_flips(), np.zeros(0, np.float32)
         for step in range(max(1, searching)):
             pairs, state = pairs[state > 0], state[state > 0]
-            edges = as_flips() if removals is None else removals.draw(target, block // 10, rng)
-            pairs = np.vstack([pairs, edges, threat.draw(target, block, rng)])
-            first = np.unique(threat.graph.keys(pairs), return_index=True)[1]
+            if removals is not None:
+                pairs = np.vstack([pairs, removals.draw(target, block // 10, rng)[:, 0]])
+            pairs = np.vstack([pairs, threat.draw(target, block, rng)[:, 0]])
+            first = np.unique(flip_keys(pairs), return_index=True)[1]
             pairs = pairs[np.sort(first)[: max(block, len(state))]]
             state = np.pad(state, (0, len(pairs) - len(state)))
-            state = self.step(job.relax(target, pairs, self.loss), state, budget, step)
-        return self.settle(job, target, pairs, state, range(searching, self.steps))
+            state = self.step(context.relax(target, pairs, self.loss), state, budget, step)
+        return self.settle(context, target, pairs, state, range(searching, self.steps))

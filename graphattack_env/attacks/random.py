@@ -1,13 +1,15 @@
 """Spend the budget on legal moves drawn uniformly, without a query."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
-from graphattack_env.attacks.job import Attack, Job, Knowledge
-from graphattack_env.core.graph import as_flips
-from graphattack_env.core.threat import Threat
+from graphattack_env.attacks.attack import Attack, AttackContext, Knowledge
+from graphattack_env.core.flips import flip_keys, no_flips
+from graphattack_env.core.traits import Needs, Trait
+from graphattack_env.threats.threat import Threat
 
 
 @dataclass(frozen=True)
@@ -15,8 +17,10 @@ class Random(Attack):
     name = "random"
     knowledge = Knowledge.NONE
 
-    def __call__(self, job: Job) -> Iterator[np.ndarray]:
-        return (random_flips(job.threat, target, job.rng(target)) for target in job.targets)
+    def __call__(self, context: AttackContext) -> Iterator[np.ndarray]:
+        return (
+            random_flips(context.threat, target, context.rng(target)) for target in context.targets
+        )
 
 
 @dataclass(frozen=True)
@@ -25,18 +29,17 @@ class RandomDirect(Attack):
 
     name = "random-direct"
     knowledge = Knowledge.NONE
+    needs: ClassVar[Needs] = dict.fromkeys(
+        (Trait.NODE_LABELS, Trait.ONE_TARGET, Trait.EDGE_MOVES), "random"
+    )
 
-    def require(self, threat: Threat) -> None:
-        self.refuse(not threat.single_node, "needs one target node", "random")
-        self.refuse(threat.edits == "none", "edits edges", "random")
-
-    def __call__(self, job: Job) -> Iterator[np.ndarray]:
-        direct = replace(job.threat, radius=0, columns=0)
-        return (random_flips(direct, target, job.rng(target)) for target in job.targets)
+    def __call__(self, context: AttackContext) -> Iterator[np.ndarray]:
+        direct = context.threat.of_edges(radius=0)
+        return (random_flips(direct, target, context.rng(target)) for target in context.targets)
 
 
 def random_flips(threat: Threat, target: int, rng: np.random.Generator) -> np.ndarray:
-    return extended(threat, target, as_flips(), int(threat.budgets[target]), rng)
+    return extended(threat, target, no_flips(), int(threat.budgets[target]), rng)
 
 
 def extended(
@@ -44,8 +47,9 @@ def extended(
 ) -> np.ndarray:
     """The flips with some more random moves, or with as many as there are."""
     if not threat.order_matters:
-        drawn, keys = threat.draw(target, len(flips) + moves, rng), threat.graph.keys
-        return np.vstack([flips, drawn[~np.isin(keys(drawn), keys(flips))][:moves]])
+        drawn = threat.draw(target, len(flips) + moves, rng)[:, 0]
+        is_new = ~np.isin(flip_keys(drawn), flip_keys(flips))
+        return np.vstack([flips, drawn[is_new][:moves]])
     for _ in range(moves):
         if not len(move := threat.random_move(target, flips, rng)):
             break

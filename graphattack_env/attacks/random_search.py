@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphattack_env.attacks.job import Attack, Job, Knowledge
+from graphattack_env.attacks.attack import Attack, AttackContext, Knowledge
 from graphattack_env.attacks.random import random_flips
 from graphattack_env.attacks.search import Trials
-from graphattack_env.core.graph import as_flips
 
 
 @dataclass(frozen=True)
@@ -16,22 +15,19 @@ class RandomSearch(Attack):
     name = "random-search"
     knowledge = Knowledge.BLACK_BOX
 
-    def __call__(self, job: Job) -> Iterator[np.ndarray]:
-        for target in job.targets:
-            trials = Trials(job.oracle, target)
-            draws = _draws(job, target, trials.left)
+    def __call__(self, context: AttackContext) -> Iterator[np.ndarray]:
+        for target in context.targets:
+            trials = Trials(context.oracle, target)
+            draws = _draws(context, target, trials.left)
             while trials.open and (flips := next(draws, None)) is not None:
                 trials.damage(flips)
             yield trials.best
 
 
-def _draws(job: Job, target: int, wanted: int) -> Iterator[np.ndarray]:
-    threat, rng = job.threat, job.rng(target)
-    if threat.budgets[target] != 1:
-        while True:
-            yield random_flips(threat, target, rng)
-    elif threat.rewire:
-        moves = threat.moves(target, as_flips())
-        yield from moves[rng.choice(len(moves), min(wanted, len(moves)), replace=False)]
-    else:
-        yield from threat.draw(target, wanted, rng)[:, None]
+def _draws(context: AttackContext, target: int, wanted: int) -> Iterator[np.ndarray]:
+    threat, rng = context.threat, context.rng(target)
+    if threat.budgets[target] == 1:
+        yield from threat.draw(target, wanted, rng)
+        return
+    while True:
+        yield random_flips(threat, target, rng)

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
+from graphattack_env.attacks.attack import Attack
 from graphattack_env.attacks.dice import DICE
 from graphattack_env.attacks.exhaustive import Exhaustive
 from graphattack_env.attacks.genetic import Genetic
 from graphattack_env.attacks.gradient import Gradient
 from graphattack_env.attacks.greedy import Greedy
 from graphattack_env.attacks.integrated_gradients import IntegratedGradients
-from graphattack_env.attacks.job import Attack
 from graphattack_env.attacks.metattack import Metattack
 from graphattack_env.attacks.nettack import Nettack
 from graphattack_env.attacks.none import NoAttack

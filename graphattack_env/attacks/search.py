@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from graphattack_env.core.graph import as_flips, unpad
-from graphattack_env.core.oracle import Oracle
+from graphattack_env.core.flips import flip_set, no_flips, unpad
+from graphattack_env.threats.oracle import Oracle
 
 DEFAULT_QUERIES = 100
 REPEATS = 20  # give up once proposals have outnumbered distinct ones this many times over
@@ -17,7 +17,7 @@ class Trials:
     def __init__(self, oracle: Oracle, target: int) -> None:
         self.oracle, self.target = oracle, target
         self.left = DEFAULT_QUERIES if oracle.max_queries is None else oracle.max_queries
-        self.best, self._most = as_flips(), -np.inf
+        self.best, self._most = no_flips(), -np.inf
         self._known = {b"": -np.inf}
         self._proposals = 0
 
@@ -27,7 +27,7 @@ class Trials:
         return self.left > 0 and self._most < np.inf and not stalled
 
     def damage(self, flips: np.ndarray) -> float:
-        key = np.sort(self.oracle.threat.graph.keys(flips)).tobytes()
+        key = flip_set(flips)
         self._proposals += 1
         if key not in self._known:
             self.left -= 1
@@ -38,12 +38,13 @@ class Trials:
 
 
 def first_success(oracle: Oracle, target: int, batches: Iterable[np.ndarray]) -> np.ndarray | None:
-    """The first flips that change the label, or None once the batches or the queries run out."""
+    """The first flips that reach the goal, or None once the batches or the queries run out."""
     for batch in batches:
         batch = batch[: oracle.remaining(target)]
         if not len(batch):
             return None
-        changed = oracle.labels(np.full(len(batch), target), batch) != oracle.clean_labels[target]
-        if changed.any():
-            return unpad(batch[changed.argmax()])
+        targets = np.full(len(batch), target)
+        won = oracle.won(targets, oracle.labels(targets, batch))
+        if won.any():
+            return unpad(batch[won.argmax()])
     return None

@@ -6,21 +6,20 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from graphattack_env.core.dataset import Dataset
-from graphattack_env.core.graph import as_flips
-from graphattack_env.core.threat import Mismatch
+from graphattack_env.core.traits import Mismatch
+from graphattack_env.data.dataset import Dataset
 from graphattack_env.data.tensors import feature_tensor
-from graphattack_env.victims.fastgcn import normalised_adjacency
-from graphattack_env.victims.links import Links, compact
+from graphattack_env.victims.builtin.fastgcn import normalised_adjacency
+from graphattack_env.victims.operators import EdgeOperator, compact
 
 WIDTH, STEPS, RATE, MOMENTUM = 16, 100, 0.1, 0.9
 ROW_NORM = 2.0  # of the inputs, on average: the size for which the rate is meant
 MOST_ROWS = 2000
 
 
-def twice(links: Links, h: Tensor) -> Tensor:
-    scale = (links.degrees(h) + 1).rsqrt()
-    return links.smooth(links.smooth(h, scale), scale)
+def twice(adjacency: EdgeOperator, h: Tensor) -> Tensor:
+    scale = (adjacency.degrees(h) + 1).rsqrt()
+    return adjacency.smooth(adjacency.smooth(h, scale), scale)
 
 
 def _sparse_rows(data: Dataset, nodes: np.ndarray) -> sp.csr_array:
@@ -38,7 +37,7 @@ class Surrogate:
         self.rng, self.y = rng, torch.as_tensor(data.y[self.train])
         x = feature_tensor(data.x).float()
         self.x, self._columns = compact(x), compact(feature_tensor(data.x.T).float())
-        self.clean = Links(torch.as_tensor(data.graph.edge_index(0, as_flips())))
+        self.clean = EdgeOperator(torch.as_tensor(data.graph.rows(np.arange(data.graph.num_nodes))))
         if x.is_sparse:
             self.inputs = feature_tensor(_sparse_rows(data, self.train)).float()
         else:
@@ -46,10 +45,10 @@ class Surrogate:
             self.inputs = torch.cat(blocks, dim=1)
         self.unit = float(self.inputs.square().sum(1).to_dense().mean().sqrt()) / ROW_NORM + 1e-12
 
-    def inputs_on(self, links: Links) -> Tensor:
+    def inputs_on(self, adjacency: EdgeOperator) -> Tensor:
         """The training rows of `Â²·X`, which are all that training sees of a graph."""
         picked = F.one_hot(torch.as_tensor(self.train), len(self.x)).T.float()
-        return (self._columns @ twice(links, picked)).T
+        return (self._columns @ twice(adjacency, picked)).T
 
     def fit(self, inputs: Tensor) -> Tensor:
         """W after descent with momentum on two linear layers, differentiable in the inputs.

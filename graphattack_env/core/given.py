@@ -1,21 +1,9 @@
-"""What the user supplied beyond nodes, edges, features and labels. Their own model needs it."""
+"""What the user supplied beyond the graph, its features and its labels. Their model needs it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
-from graphattack_env.core.graph import Graph
-from graphattack_env.core.order import EdgeOrder
-
-
-@dataclass(frozen=True, eq=False)
-class Uncleaned:
-    """The edges before they were made simple, undirected and bare."""
-
-    entries: np.ndarray  # (2, entries), graph by graph
-    values: dict[str, np.ndarray]  # a row for each entry, by PyG's key, such as "edge_attr"
-    changes: tuple[str, ...]  # what the clean-up did, in words
+from graphattack_env.core.arcs import Arcs
 
 
 @dataclass(frozen=True)
@@ -32,14 +20,11 @@ class TensorForms:
 
 @dataclass(frozen=True, eq=False)
 class Given:
-    order: EdgeOrder = field(default_factory=EdgeOrder)
-    uncleaned: Uncleaned | None = None  # None where the clean-up changed nothing
     forms: TensorForms | None = None  # None for any source but PyG
     extras: tuple[dict[str, Any], ...] = ()  # each graph's other tensors, such as "pos"
+    arcs: Arcs | None = None  # before the clean-up, if that changed them
+    changes: tuple[str, ...] = ()  # what it changed, in words
 
-    def for_other_edges(self, graph: Graph) -> "Given":
-        """What still holds for a graph that is derived from the given one."""
-        order = self.order
-        if order.entries is not None:
-            order = replace(order, entries=order.sort(graph.rows(np.arange(graph.num_nodes))))
-        return Given(order, forms=self.forms)
+    def forms_alone(self) -> "Given":
+        """What still holds for other edges or nodes, and can hold no label."""
+        return Given(self.forms)

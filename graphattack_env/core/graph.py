@@ -1,53 +1,28 @@
-"""The immutable, undirected, simple graph that every other part shares."""
+"""The immutable graph that every other part shares."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from graphattack_env.core.storage import content_hash
+from graphattack_env.core.arcs import DESTINATION, SOURCE, Arcs, EditedArcs
+from graphattack_env.core.flips import flipped_pairs
 from graphattack_env.core.walks import Adjacency, find_edges
-
-Edit = tuple[str, Any, Any]
-"""`("add" | "remove", u, v)` or `("feature", node, column)`, in the user's own node ids."""
-
-
-def as_flips(pairs: Any = ()) -> np.ndarray:
-    """Pairs of node numbers as the (k, 2) array that kernels take."""
-    return np.array(pairs, dtype=np.int32, order="C").reshape(-1, 2)
-
-
-def stack_flips(lists: list[np.ndarray]) -> np.ndarray:
-    """Lists of flips as one batch, padded with -1."""
-    batch = np.full((len(lists), max(map(len, lists), default=0), 2), -1, np.int32)
-    for row, flips in zip(batch, lists, strict=True):
-        row[: len(flips)] = flips
-    return batch
-
-
-def edit_set(flips: np.ndarray) -> frozenset[frozenset[int]]:
-    """Equal for two lists of flips exactly if they give the same graph."""
-    return frozenset(map(frozenset, flips.tolist()))
-
-
-def unpad(flips: np.ndarray) -> np.ndarray:
-    return flips[flips[:, 0] >= 0]
 
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """One graph whose nodes are the cases, many side by side that are one case each, or the
-    snapshots of a history side by side, whose cases are links and whose ids are (snapshot, node).
+    """One graph, or several side by side as its *parts*: a set of graphs, or a history's snapshots.
 
     Nodes are numbered 0 to n - 1 throughout. An edit is never applied to these arrays: it travels
-    beside them as a row of `flips` (see `walks`). The row (v, n + c) flips feature c of node v.
+    beside them as a flip.
     """
 
-    adjacency: Adjacency
-    ids: np.ndarray | None = None  # the user's name for each node, if not its number in its graph
+    adjacency: Adjacency  # simple and undirected: what moves and kernels see
+    parts: np.ndarray  # int64 (parts + 1,): the first node of each; no edge joins two
+    ids: np.ndarray | None = None  # the user's name for each node, if not its number in its part
+    listed: Arcs | None = None  # the same edges in the user's order, if they had one
 
     @classmethod
     def from_pairs(
@@ -65,12 +40,13 @@ class Graph:
         keys.sort()
         keys = keys[np.diff(keys, prepend=-1) > 0]
         indptr = np.searchsorted(keys, np.arange(num_nodes + 1) * num_nodes)
-        starts = np.array(() if parts is None else parts, np.int64)
         indices = (keys % num_nodes).astype(np.int32)
-        return cls(Adjacency(indptr, indices, starts, np.zeros((0, 2), np.int64)), ids)
+        starts = np.array([0, num_nodes] if parts is None else parts, np.int64)
+        return cls(Adjacency(indptr, indices), starts, ids)
 
     @property
     def num_nodes(self) -> int:
+        """With the reserved ones, which come after the last part."""
         return len(self.adjacency.indptr) - 1
 
     @property
@@ -78,46 +54,29 @@ class Graph:
         return len(self.adjacency.indices) // 2
 
     @property
-    def task(self) -> str:
-        parts, links = self.adjacency.parts, self.adjacency.links
-        return "link" if len(links) else "graph" if len(parts) else "node"
-
-    @property
-    def num_cases(self) -> int:
-        parts, links = self.adjacency.parts, self.adjacency.links
-        return len(links) or (len(parts) - 1 if len(parts) else self.num_nodes)
+    def num_parts(self) -> int:
+        return len(self.parts) - 1
 
     @cached_property
     def degrees(self) -> np.ndarray:
         return np.diff(self.adjacency.indptr)
 
     @cached_property
-    def digest(self) -> str:
-        return content_hash(*self.adjacency[: 4 if self.task == "link" else 3])
-
-    @property
-    def spans(self) -> np.ndarray:
-        """Where the nodes of each case start and stop. Node cases share one row."""
-        if self.task == "link":
-            return self.adjacency.links[:, :2]
-        cuts = self.adjacency.parts if self.task == "graph" else np.array([0, self.num_nodes])
-        return np.column_stack([cuts[:-1], cuts[1:]])
-
-    def nodes_of(self, target: int) -> range:
-        """The nodes of the graph that a case belongs to."""
-        parts = self.adjacency.parts
-        if self.task == "link":
-            return range(*self.adjacency.links[target, :2])
-        return range(parts[target], parts[target + 1]) if len(parts) else range(self.num_nodes)
-
-    def centres(self, target: int) -> np.ndarray:
-        """The nodes from which a case's radius is measured. A graph has none."""
-        if self.task == "link":
-            return np.setdiff1d(self.adjacency.links[target, 2:], -1)
-        return np.array([target] if self.task == "node" else [], np.int64)
+    def arcs(self) -> Arcs:
+        """What a model is given."""
+        if self.listed is not None:
+            return self.listed
+        starts = self.adjacency.indptr[self.parts]
+        return Arcs(self.rows(np.arange(self.num_nodes)), starts, (SOURCE, DESTINATION))
 
     def part_of(self, nodes: Any) -> Any:
-        return np.searchsorted(self.adjacency.parts, nodes, "right") - 1
+        return np.searchsorted(self.parts, nodes, "right") - 1
+
+    def nodes_in(self, part: int) -> range:
+        return range(self.parts[part], self.parts[part + 1])
+
+    def parts_in(self, nodes: range) -> range:
+        return range(self.part_of(nodes.start), self.part_of(nodes.stop))
 
     def neighbours(self, v: int) -> np.ndarray:
         return self.adjacency.indices[self.adjacency.indptr[v] : self.adjacency.indptr[v + 1]]
@@ -126,33 +85,15 @@ class Graph:
         return v in self.neighbours(u)
 
     def has_edges(self, pairs: np.ndarray) -> np.ndarray:
+        """For each row, whether its first two numbers are joined."""
         found = np.empty(len(pairs), bool)
         find_edges(self.adjacency, np.ascontiguousarray(pairs, np.int32), found)
         return found
 
-    def structural(self, flips: np.ndarray) -> np.ndarray:
-        """The flips that are of edges."""
-        return flips[flips[:, 1] < self.num_nodes]
-
-    def featural(self, flips: np.ndarray) -> np.ndarray:
-        """The other flips, as rows of a node and a column."""
-        return flips[flips[:, 1] >= self.num_nodes] - (0, self.num_nodes)
-
     def pairs(self) -> np.ndarray:
         """Each clean edge once, shape (edges, 2)."""
         entries = self.rows(np.arange(self.num_nodes))
-        return as_flips(entries[:, entries[0] < entries[1]].T)
-
-    def keys(self, pairs: np.ndarray) -> np.ndarray:
-        """One number for each pair, whichever way round it is written."""
-        u, v = pairs[..., 0], pairs[..., 1]
-        return np.maximum(u, v).astype(np.int64) * self.num_nodes + np.minimum(u, v)
-
-    def with_pairs(self, pairs: np.ndarray) -> "Graph":
-        """The same nodes and cases with other edges."""
-        edges = Graph.from_pairs(self.num_nodes, pairs[:, 0], pairs[:, 1]).adjacency
-        adjacency = self.adjacency._replace(indptr=edges.indptr, indices=edges.indices)
-        return replace(self, adjacency=adjacency)
+        return entries[:, entries[0] < entries[1]].T.astype(np.int32)
 
     def rows(self, nodes: np.ndarray) -> np.ndarray:
         """Every clean edge that leaves one of `nodes`, shape (2, entries)."""
@@ -166,98 +107,55 @@ class Graph:
         return np.repeat(shifts, counts) + np.arange(counts.sum())
 
     def edited(self, entries: np.ndarray, flips: np.ndarray) -> np.ndarray:
-        """Apply flips to clean entries, shape (2, entries). A flip changes both directions."""
-        if not len(flips := self.structural(flips)):
-            return entries
-        present = self.has_edges(flips)
-        gone, new = (np.hstack([f.T, f.T[::-1]]) for f in (flips[present], flips[~present]))
-        code = np.array([self.num_nodes, 1])
-        keep = ~np.isin(entries[0] * code[0] + entries[1], code @ gone)
-        return np.hstack([entries.compress(keep, axis=1), new])
+        """Apply flips to any clean entries, shape (2, entries). New edges come last."""
+        removed, added = self.removed_and_added(flips)
+        if len(removed):
+            code = np.array([self.num_nodes, 1])
+            gone = np.vstack([removed, removed[:, ::-1]]) @ code
+            entries = entries.compress(~np.isin(entries[0] * code[0] + entries[1], gone), axis=1)
+        return np.hstack([entries, added.T, added.T[::-1]]) if len(added) else entries
 
-    def edge_index(self, target: int, flips: np.ndarray) -> np.ndarray:
-        """The edited graph of a case as PyG lists it, with its nodes numbered from 0."""
-        nodes = self.nodes_of(target)
-        return self.edited(self.rows(np.arange(nodes.start, nodes.stop)), flips) - nodes.start
+    def removed_and_added(self, flips: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        pairs = flipped_pairs(flips)
+        present = self.has_edges(pairs)
+        return pairs[present], pairs[~present]
 
-    def before(self, snapshot: int) -> "Graph":
-        """A copy of a history up to a snapshot, with the cases that need no more than that."""
-        indptr, indices, parts, links = self.adjacency
-        nodes = parts[snapshot]
-        past = Adjacency(
-            indptr[: nodes + 1].copy(),
-            indices[: indptr[nodes]].copy(),
-            parts[: snapshot + 1].copy(),
-            links[links[:, 1] <= nodes],
-        )
-        return Graph(past, None if self.ids is None else self.ids[:nodes].copy())
+    def edited_arcs(self, nodes: range, flips: np.ndarray, arcs: Arcs | None = None) -> EditedArcs:
+        """Those of some whole parts after the flips. `arcs` may be others than the graph's own."""
+        pairs_inside = (nodes.start <= flips[:, 0]) & (flips[:, 0] < nodes.stop)
+        removed, added = self.removed_and_added(flips[pairs_inside])
+        return (arcs or self.arcs).edited(self.parts_in(nodes), removed, added)
 
-    def node_id(self, target: int, v: int) -> Any:
-        return int(v) - self.nodes_of(target).start if self.ids is None else self.ids[v]
+    def edge_index(self, nodes: range, flips: np.ndarray) -> np.ndarray:
+        """The same as PyG lists them, with the nodes numbered from 0."""
+        return self.edited_arcs(nodes, flips).ends - nodes.start
 
-    def case_id(self, target: int) -> Any:
-        """A node's id, a graph's index in the data set, or a link's snapshot and two ends."""
-        if self.task == "link":
-            (last, u), (_, v) = (self.node_id(target, v) for v in self.adjacency.links[target, 2:4])
-            return last + 1, u, v
-        return self.node_id(target, target) if self.task == "node" else int(target)
+    def with_pairs(self, pairs: np.ndarray) -> "Graph":
+        """The same nodes with other edges, which are sorted as these are."""
+        adjacency = Graph.from_pairs(self.num_nodes, pairs[:, 0], pairs[:, 1]).adjacency
+        return replace(self, adjacency=adjacency, listed=None).sorted_like(self)
 
-    def case_numbers(self, ids: Iterable[Any]) -> np.ndarray:
-        """The inverse of `case_id`."""
-        ids = ids.tolist() if hasattr(ids, "tolist") else ids  # the items of a tensor are tensors
-        if self.task == "link":
-            try:
-                return np.array([self._links[tuple(name)] for name in ids], np.int64)
-            except (KeyError, TypeError) as error:
-                raise ValueError(f"no case is (snapshot, u, v) = {error}") from None
-        if self.task == "node" and self.ids is not None:
-            return np.array([self._number(0, name) for name in ids], np.int64)
-        numbers = np.asarray(list(ids))
-        if numbers.size and numbers.dtype.kind not in "iu":
-            raise ValueError(f"the cases are numbered from 0, so {numbers.flat[0]!r} is not one")
-        if (strays := numbers[(numbers < 0) | (numbers >= self.num_cases)]).size:
-            raise ValueError(f"there is no case {strays[0]}; the last is {self.num_cases - 1}")
-        return numbers.astype(np.int64)
+    def sorted_like(self, other: "Graph") -> "Graph":
+        if other.listed is None:
+            return self
+        ends = self.arcs.ends[:, other.listed.sorting(self.arcs.ends)]
+        return replace(self, listed=replace(self.arcs, ends=ends, sorted_by=other.listed.sorted_by))
 
-    def flips(self, target: int, edits: Iterable[Edit]) -> np.ndarray:
-        """The inverse of `edits`."""
-        pairs = []
-        for kind, a, b in edits:
-            if kind == "feature":
-                if not isinstance(b, Integral) or not 0 <= int(b) < 2**30:
-                    raise ValueError(f"{b!r} is not the number of a feature column")
-                pairs.append((self._number(target, a), self.num_nodes + int(b)))
-                continue
-            pairs.append((self._number(target, a), self._number(target, b)))
-            if kind != ("remove" if self.has_edge(*pairs[-1]) else "add"):
-                raise ValueError(f"cannot {kind} the edge ({a!r}, {b!r}) in this graph")
-        return as_flips(pairs)
+    def with_flips(self, flips: np.ndarray) -> "Graph":
+        """A graph of one part with the flips applied for good."""
+        ends = self.edited_arcs(self.nodes_in(0), flips).ends
+        adjacency = Graph.from_pairs(self.num_nodes, *ends).adjacency
+        listed = Arcs(ends, np.array([0, ends.shape[1]]), self.arcs.sorted_by)
+        return replace(self, adjacency=adjacency, listed=listed)
 
-    @cached_property
-    def _numbers(self) -> dict[Any, int]:
-        return {} if self.ids is None else {name: v for v, name in enumerate(self.ids)}
+    def with_reserved(self, count: int) -> "Graph":
+        """With isolated nodes that belong to no part, so that only a move brings them in."""
+        indptr = np.pad(self.adjacency.indptr, (0, count), "edge")
+        return replace(self, adjacency=self.adjacency._replace(indptr=indptr))
 
-    @cached_property
-    def _links(self) -> dict[Any, int]:
-        return {self.case_id(target): target for target in range(self.num_cases)}
-
-    def _number(self, target: int, name: Any) -> int:
-        nodes = self.nodes_of(target)
-        try:
-            if self.ids is None:
-                return nodes[range(len(nodes)).index(name)]
-            if self.task != "graph":
-                return self._numbers[name]
-            return nodes[self.ids[nodes.start : nodes.stop].tolist().index(name)]
-        except (KeyError, ValueError):
-            raise ValueError(f"the graph has no node {name!r}") from None
-
-    def edits(self, target: int, flips: np.ndarray) -> list[Edit]:
-        """Flips as the user reads them."""
-        return [self._edit(target, u, v) for u, v in flips.tolist()]
-
-    def _edit(self, target: int, u: int, v: int) -> Edit:
-        if v >= self.num_nodes:
-            return "feature", self.node_id(target, u), v - self.num_nodes
-        kind = "remove" if self.has_edge(u, v) else "add"
-        return kind, self.node_id(target, u), self.node_id(target, v)
+    def first_parts(self, count: int) -> "Graph":
+        """A copy that holds nothing of the later parts."""
+        nodes, (indptr, indices) = self.parts[count], self.adjacency
+        adjacency = Adjacency(indptr[: nodes + 1].copy(), indices[: indptr[nodes]].copy())
+        ids = None if self.ids is None else self.ids[:nodes].copy()
+        return Graph(adjacency, self.parts[: count + 1].copy(), ids).sorted_like(self)

@@ -6,7 +6,6 @@ Numba's own cache unpickles whatever it finds, and does not read a folder that i
 import functools
 import hashlib
 import pickle
-import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -21,14 +20,13 @@ from graphattack_env.core.storage import cache_folder, content_hash, write_to_ca
 
 FORMAT_VERSION = 1  # part of each file's name
 CHECKSUM_BYTES = 32
-FEEDS_KERNELS = re.compile(rb"@kernel|@helper|@inline|@intrinsic|[A-Z] = range\(")
 
 
 @functools.cache
 def _kernel_folder() -> Path:
-    """A folder for this version of the kernels, their helpers and their constants."""
+    """A folder for this version of the source. Any file may hold a helper or a constant."""
     sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    return cache_folder("kernels") / content_hash(*filter(FEEDS_KERNELS.search, sources))
+    return cache_folder("kernels") / content_hash(hashlib.sha256(b"".join(sources)).hexdigest())
 
 
 class KernelCache(NullCache):

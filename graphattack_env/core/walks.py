@@ -1,7 +1,6 @@
 """Kernels that look around a graph: the clean CSR arrays under an overlay of flips.
 
-`flips` is an int32 array of shape (k, 2). Each row is a pair of nodes whose edge is toggled, and no
-pair comes twice. A batch has shape (queries, k, 2), with unused rows set to -1.
+Here `flips` are of edges alone; see `core.flips`.
 """
 
 from typing import NamedTuple
@@ -15,8 +14,6 @@ from graphattack_env.core.nodeset import NodeSet, add, clear, member, position, 
 class Adjacency(NamedTuple):
     indptr: np.ndarray  # int64 (nodes + 1,)
     indices: np.ndarray  # int32 (2 * edges,), ascending within a row
-    parts: np.ndarray  # int64 (parts + 1,): where each graph or snapshot starts; no edge joins two
-    links: np.ndarray  # int64 (cases, 2 + 2 * history): see `centre`; empty but for link tasks
 
 
 @inline
@@ -27,56 +24,6 @@ def clean_degree(graph: Adjacency, v: int) -> int:
 @inline
 def clean_neighbour(graph: Adjacency, v: int, i: int) -> int:
     return intp(graph.indices[np.uintp(graph.indptr[v] + i)])
-
-
-@inline
-def node_range(graph: Adjacency, target: int) -> tuple[int, int]:
-    """The nodes of the graph, or of the history, that a case belongs to."""
-    if len(graph.links):
-        return graph.links[target, 0], graph.links[target, 1]
-    if len(graph.parts):
-        return graph.parts[target], graph.parts[target + 1]
-    return 0, len(graph.indptr) - 1
-
-
-@inline
-def part_range(graph: Adjacency, target: int, v: int) -> tuple[int, int]:
-    """Those of a case's nodes that v could be joined to."""
-    if len(graph.links) == 0:
-        return node_range(graph, target)
-    part = np.searchsorted(graph.parts, v, "right")
-    return graph.parts[part - 1], graph.parts[part]
-
-
-@inline
-def centre_count(graph: Adjacency) -> int:
-    return graph.links.shape[1] - 2 if len(graph.links) else 0 if len(graph.parts) else 1
-
-
-@inline
-def centre(graph: Adjacency, target: int, i: int) -> int:
-    """A node from which a case's radius is measured.
-
-    A node is its own centre, and a graph has none. A link's row holds its range of nodes, and then
-    its two ends in each snapshot, latest first, or -1 where an end is absent.
-    """
-    return graph.links[target, 2 + i] if len(graph.links) else target
-
-
-@inline
-def is_target_pair(graph: Adjacency, target: int, u: int, v: int) -> bool:
-    for i in range(0, centre_count(graph) - 1, 2):
-        a, b = centre(graph, target, i), centre(graph, target, i + 1)
-        if (a == u and b == v) or (a == v and b == u):
-            return True
-    return False
-
-
-@inline
-def add_centres(graph: Adjacency, target: int, nodes: NodeSet) -> None:
-    for i in range(centre_count(graph)):
-        if centre(graph, target, i) >= 0:
-            add(nodes, centre(graph, target, i))
 
 
 @inline
@@ -176,17 +123,6 @@ def grow(graph: Adjacency, flips: np.ndarray, nodes: NodeSet, start: int, limit:
             if u >= 0:
                 add(nodes, u)
     return stop
-
-
-@helper
-def ball(graph: Adjacency, flips: np.ndarray, nodes: NodeSet, target: int, hops: int) -> None:
-    """Fill an empty set with the nodes at most `hops` from a case's centres, nearest first."""
-    add_centres(graph, target, nodes)
-    start = intp(0)
-    for _ in range(hops):
-        if start == size(nodes):
-            break
-        start = grow(graph, flips, nodes, start, len(graph.indptr))
 
 
 @helper

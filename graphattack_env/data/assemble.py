@@ -7,13 +7,15 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from graphattack_env.core.dataset import Dataset
+from graphattack_env.core.arcs import DESTINATION, SOURCE, Arcs
 from graphattack_env.core.features import MAX_DENSE_CELLS, Features, dense, is_sparse
-from graphattack_env.core.given import Given, TensorForms, Uncleaned
+from graphattack_env.core.given import Given, TensorForms
 from graphattack_env.core.graph import Graph
-from graphattack_env.core.order import EdgeOrder
+from graphattack_env.data.dataset import Dataset
 from graphattack_env.data.labels import encode_labels
 from graphattack_env.data.splits import Split, checked_split, stratified_split
+from graphattack_env.tasks.graph import GraphTask
+from graphattack_env.tasks.node import NodeTask
 
 MAX_NODES = 20_000_000
 MAX_EDGES = 200_000_000
@@ -60,30 +62,29 @@ def assemble(
     _check(supplied)
     u, v = supplied.edges
     graph = Graph.from_pairs(supplied.num_nodes, u, v, supplied.parts, supplied.ids)
-    labels = encode_labels(supplied.labels, graph.num_cases, supplied.indexed, classes)
+    if supplied.forms is not None:  # the order of a file's lines means nothing to a model
+        graph = _in_order_of(supplied.edges, graph)
+    task = NodeTask(graph) if supplied.parts is None else GraphTask(graph)
+    labels = encode_labels(supplied.labels, task.num_cases, supplied.indexed, classes)
     y, changes = labels.y, _changes(supplied, graph)
     notes = [*supplied.notes, *changes, *labels.notes]
     if labels.classes and (y < 0).any():
-        notes.append(f"{(y < 0).sum():,} {graph.task}s have no label and are never scored")
+        notes.append(f"{(y < 0).sum():,} {task.labels}s have no label and are never scored")
     x = supplied.x
     if x is None:
-        x, note = _default_features(graph)
+        x, note = _default_features(supplied)
         notes.append(note)
     split = supplied.split
     drawn = split is None or not (len(split.train) or len(split.test))
     if split is None or drawn:
-        split = stratified_split(y, graph.task, seed)
+        split = stratified_split(y, task.labels, seed)
     else:
         split = checked_split(split, y, seed)
-    given = Given(
-        order=EdgeOrder() if supplied.forms is None else EdgeOrder.of(graph, supplied.edges),
-        uncleaned=_uncleaned(supplied, graph, changes) if changes and not simplify else None,
-        forms=supplied.forms,
-        extras=supplied.extras,
-    )
+    arcs = _as_arcs(supplied, graph) if changes and not simplify else None
+    given = Given(supplied.forms, supplied.extras, arcs, tuple(changes))
     return Dataset(
         name,
-        graph,
+        task,
         _stored(x, graph),
         y,
         labels.classes,
@@ -165,7 +166,7 @@ def _rows_with_gaps(x: Features) -> np.ndarray:
 
 def _stored(x: Features, graph: Graph) -> Features:
     """The features of one large graph may stay sparse."""
-    if not is_sparse(x) or graph.task != "node" or x.shape[0] * x.shape[1] < SPARSE_FROM:
+    if not is_sparse(x) or graph.num_parts > 1 or x.shape[0] * x.shape[1] < SPARSE_FROM:
         return dense(x)
     x = sp.csr_array(x)
     x.sum_duplicates()
@@ -200,21 +201,26 @@ def _edge_values(supplied: Supplied) -> dict[str, np.ndarray]:
     return weights | supplied.attributes
 
 
-def _uncleaned(supplied: Supplied, graph: Graph, changes: list[str]) -> Uncleaned:
+def _in_order_of(edges: np.ndarray, graph: Graph) -> Graph:
+    arcs = Arcs.of(edges, graph.parts)
+    is_our_order = arcs.sorted_by == (SOURCE, DESTINATION)
+    return graph if is_our_order else replace(graph, listed=arcs.simplified())
+
+
+def _as_arcs(supplied: Supplied, graph: Graph) -> Arcs:
     """The supplied edges as a PyG model would have been given them."""
-    edges = supplied.edges.astype(np.int64)
+    edges = supplied.edges
     mirrored = np.flatnonzero((edges[0] != edges[1]) & supplied.both_ways)
-    entries = np.hstack([edges, edges[::-1, mirrored]])
-    by_graph = np.argsort(graph.part_of(entries[0]), kind="stable")
-    origins = np.append(np.arange(edges.shape[1]), mirrored)[by_graph]
+    origins = np.append(np.arange(edges.shape[1]), mirrored)
     values = {key: rows[origins] for key, rows in _edge_values(supplied).items()}
-    return Uncleaned(entries[:, by_graph], values, tuple(changes))
+    return Arcs.of(np.hstack([edges, edges[::-1, mirrored]]), graph.parts, values)
 
 
-def _default_features(graph: Graph) -> tuple[np.ndarray, str]:
+def _default_features(supplied: Supplied) -> tuple[np.ndarray, str]:
     # Features made from the edges would keep a memory of the clean graph and hide an attack.
-    if graph.task == "graph":
-        return np.ones((graph.num_nodes, 1), np.float32), "no features: every node gets a 1"
-    check_size(graph.num_nodes, features=RANDOM_FEATURES)
-    x = np.random.default_rng(0).standard_normal((graph.num_nodes, RANDOM_FEATURES), np.float32)
+    nodes = supplied.num_nodes
+    if supplied.parts is not None:
+        return np.ones((nodes, 1), np.float32), "no features: every node gets a 1"
+    check_size(nodes, features=RANDOM_FEATURES)
+    x = np.random.default_rng(0).standard_normal((nodes, RANDOM_FEATURES), np.float32)
     return x, f"no features: every node gets {RANDOM_FEATURES} fixed random numbers"

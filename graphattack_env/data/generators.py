@@ -5,7 +5,7 @@ from collections.abc import Callable
 import networkx as nx
 import numpy as np
 
-from graphattack_env.core.settings import require_counts
+from graphattack_env.core.settings import at_least, check
 from graphattack_env.data.assemble import Supplied, check_size, components_of
 from graphattack_env.data.splits import Split, stratified_split
 
@@ -21,9 +21,9 @@ def sbm(
     seed: int = 0,
 ) -> Supplied:
     """Communities with noisy features. With `hubs`, degrees follow a power law of exponent 3."""
-    require_counts(2, classes=classes)
-    require_counts(1, degree=degree, features=features)
-    require_counts(10 * max(classes, degree), nodes=nodes)
+    check(at_least(2), classes=classes)
+    check(at_least(1), degree=degree, features=features)
+    check(at_least(10 * max(classes, degree)), nodes=nodes)
     count = nodes * degree // 2
     check_size(nodes, count, features)
     rng = np.random.default_rng(seed)
@@ -64,9 +64,9 @@ def components(
 
     Each component is drawn as G(n, p), and its fragments are then chained by random edges.
     """
-    require_counts(3, min_nodes=min_nodes)
-    require_counts(min_nodes, max_nodes=max_nodes)
-    require_counts(10, graphs=graphs)
+    check(at_least(3), min_nodes=min_nodes)
+    check(at_least(min_nodes), max_nodes=max_nodes)
+    check(at_least(10), graphs=graphs)
     p = (0.15 if max_nodes <= 20 else 0.05 if max_nodes <= 50 else 0.02) if p is None else p
     check_size(graphs * max_nodes, int(graphs * max_nodes**2 * p / 2))
     rng = np.random.default_rng(seed)
@@ -78,16 +78,16 @@ def components(
     drawn = []
     for size in np.unique(sizes):
         pairs, firsts = np.stack(np.triu_indices(size, 1)), starts[:-1][sizes == size]
-        piece, pair = np.nonzero(rng.random((len(firsts), pairs.shape[1])) < p)
-        drawn.append(firsts[piece] + pairs[:, pair])
+        subgraph, pair = np.nonzero(rng.random((len(firsts), pairs.shape[1])) < p)
+        drawn.append(firsts[subgraph] + pairs[:, pair])
     edges, nodes = np.hstack(drawn), int(starts[-1])
 
     fragment = components_of(nodes, edges)
     members, counts = np.argsort(fragment, kind="stable"), np.bincount(fragment)
     ends = members[np.cumsum(counts) - counts + rng.integers(counts, size=(2, len(counts)))]
-    piece = np.searchsorted(starts, ends[0], "right")
-    order = np.lexsort((rng.random(len(piece)), piece))
-    chain = np.stack([ends[0, order[:-1]], ends[1, order[1:]]])[:, np.diff(piece[order]) == 0]
+    subgraph = np.searchsorted(starts, ends[0], "right")
+    order = np.lexsort((rng.random(len(subgraph)), subgraph))
+    chain = np.stack([ends[0, order[:-1]], ends[1, order[1:]]])[:, np.diff(subgraph[order]) == 0]
     return Supplied(
         nodes,
         np.hstack([edges, chain]),
@@ -102,8 +102,8 @@ def components(
 
 def families(split_seed: int, nodes: int = 20, graphs: int = 1500, seed: int = 0) -> Supplied:
     """Graphs from three random models, all with the same numbers of nodes and of edges."""
-    require_counts(8, nodes=nodes)
-    require_counts(10, graphs=graphs)
+    check(at_least(8), nodes=nodes)
+    check(at_least(10), graphs=graphs)
     count = 2 * (nodes - 2)  # what preferential attachment with two edges a node gives
     check_size(graphs * nodes, graphs * count)
     rng = np.random.default_rng(seed)

@@ -3,31 +3,34 @@
 import functools
 import inspect
 import os
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch_geometric.data import Data
 
-from graphattack_env.core.dataset import Dataset
 from graphattack_env.core.graph import Graph
 from graphattack_env.core.naming import base_name, build, unknown
-from graphattack_env.core.settings import require_counts
+from graphattack_env.core.settings import Positive, check
 from graphattack_env.data.arrays import as_ids
 from graphattack_env.data.assemble import assemble
+from graphattack_env.data.dataset import Dataset
 from graphattack_env.data.objects import side_by_side
 from graphattack_env.data.pyg import from_pyg
 from graphattack_env.data.snapshots import Snapshots, bitcoin_alpha, drift, read_timed_edges
+from graphattack_env.tasks.future_link import FutureLinkTask
 
 NAMES = ("drift", "bitcoin-alpha")
 LINKS_A_SNAPSHOT = 100  # and as many pairs that are not linked
 SHARES = (0.7, 0.8)  # of the snapshots that are predicted: where validation and test begin
 
 
-@dataclass(frozen=True)
-class _Cases:
-    rows: np.ndarray  # see `Adjacency.links`
+class _Questions(NamedTuple):
+    """The cases of one snapshot."""
+
+    time: int
+    pairs: np.ndarray
     linked: np.ndarray
 
 
@@ -52,7 +55,7 @@ def load_history(
     name, snapshots = _read(source, options)
     count = len(snapshots.graphs)
     history = max(1, min(snapshots.history, count - 3)) if history is None else history
-    require_counts(history=history)
+    check(Positive, history=history)
     if count < history + 3:
         raise ValueError(
             f"{name} has {count} snapshots, and needs {history + 3}: {history} of history, and one "
@@ -61,25 +64,30 @@ def load_history(
     plain = [replace(graph, labels=None, ids=None) for graph in snapshots.graphs]
     made_here = plain[0].forms is None  # so no model has seen them before the clean-up
     data = assemble(name, side_by_side(plain), seed, simplify=simplify or made_here)
-    sizes = np.diff(data.graph.adjacency.parts).tolist()
+    sizes = np.diff(data.graph.parts).tolist()
     names = range(max(sizes)) if snapshots.names is None else snapshots.names
     ids = as_ids([(t, names[v]) for t, size in enumerate(sizes) for v in range(size)])
 
-    found = [_cases(data.graph, t, history, seed) for t in range(history, count)]
-    found = [cases for cases in found if len(cases.rows)]
+    found = [_questions(data.graph, t, seed) for t in range(history, count)]
+    found = [questions for questions in found if len(questions.pairs)]
     if len(found) < 3:
         raise ValueError(
             f"fewer than 3 snapshots of {name} have a link to predict; try a longer period"
         )
     val = min(max(1, round(SHARES[0] * len(found))), len(found) - 2)
     test = min(max(val + 1, round(SHARES[1] * len(found))), len(found) - 1)
-    ends = np.cumsum([0] + [len(cases.rows) for cases in found])
+    counts = [len(questions.pairs) for questions in found]
+    ends = np.cumsum([0, *counts])
     train, valid, held = np.split(np.arange(ends[-1]), ends[[val, test]])
-    adjacency = data.graph.adjacency._replace(links=np.vstack([cases.rows for cases in found]))
-    y = np.concatenate([cases.linked for cases in found])
-    graph, classes = Graph(adjacency, ids), ("no link", "link")
+    task = FutureLinkTask(
+        replace(data.graph, ids=ids),
+        times=np.repeat([questions.time for questions in found], counts),
+        pairs=np.vstack([questions.pairs for questions in found]),
+        history=history,
+    )
+    y, classes = np.concatenate([questions.linked for questions in found]), ("no link", "link")
     return replace(
-        data, graph=graph, y=y, classes=classes, train=train, val=valid, test=held, drawn=False
+        data, task=task, y=y, classes=classes, train=train, val=valid, test=held, drawn=False
     )
 
 
@@ -100,9 +108,9 @@ def _read(source: Any, options: dict[str, Any]) -> tuple[str, Snapshots]:
     return "your data", Snapshots([from_pyg(graph) for graph in source])
 
 
-def _cases(graph: Graph, t: int, history: int, seed: int) -> _Cases:
+def _questions(graph: Graph, t: int, seed: int) -> _Questions:
     """Some links of snapshot t among the nodes of the one before, and as many absent pairs."""
-    parts, rng = graph.adjacency.parts, np.random.default_rng([seed, t])
+    parts, rng = graph.parts, np.random.default_rng([seed, t])
     known = np.diff(parts[t - 1 : t + 2]).min()
     edges = graph.rows(np.arange(parts[t], parts[t] + known)) - parts[t]
     linked = rng.permutation(edges[:, (edges[0] < edges[1]) & (edges[1] < known)].T)
@@ -111,8 +119,5 @@ def _cases(graph: Graph, t: int, history: int, seed: int) -> _Cases:
     absent = absent[(absent[:, 0] < absent[:, 1]) & ~graph.has_edges(absent + parts[t])]
     pairs = np.vstack([linked, rng.permutation(absent)[: len(linked)]])
     order = np.lexsort(pairs.T[::-1])  # so that a case's number says nothing of its label
-    starts, sizes = parts[t - history : t][::-1], np.diff(parts[t - history : t + 1])[::-1]
-    ends = np.where(pairs[:, None] < sizes[:, None], pairs[:, None] + starts[:, None], -1)
-    span = np.broadcast_to([parts[t - history], parts[t]], (len(pairs), 2))
-    rows = np.hstack([span, ends.reshape(len(pairs), 2 * history)], dtype=np.int64)
-    return _Cases(rows[order], (np.arange(len(pairs)) < len(linked))[order].astype(np.int64))
+    is_linked = np.arange(len(pairs)) < len(linked)
+    return _Questions(t, pairs[order], is_linked[order].astype(np.int64))

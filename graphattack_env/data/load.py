@@ -14,18 +14,19 @@ import scipy.sparse as sp
 import torch
 from torch_geometric.data import Data
 
-from graphattack_env.core.dataset import SPLITS, Dataset
 from graphattack_env.core.naming import base_name, build, unknown
 from graphattack_env.data import assemble as cleanup
 from graphattack_env.data import history, planetoid
 from graphattack_env.data.arrays import as_array
 from graphattack_env.data.assemble import Supplied
+from graphattack_env.data.dataset import SPLITS, Dataset
 from graphattack_env.data.files import reader_for
 from graphattack_env.data.generators import GENERATORS
 from graphattack_env.data.objects import from_networkx, from_scipy, side_by_side
 from graphattack_env.data.pyg import from_pyg
 from graphattack_env.data.splits import split_from_masks, split_from_names
 from graphattack_env.data.tu import find_tu, read_tu
+from graphattack_env.tasks.task import Task
 
 
 def load_dataset(
@@ -135,3 +136,12 @@ def _from_memory(source: Any, options: dict[str, Any], among_many: bool = False)
         "dataset must be a name, a path, a PyG Data, a networkx graph, a scipy sparse matrix or a "
         f"list of graphs, not {type(source).__name__}"
     )
+
+
+def load_for(task: type[Task], source: Any, seed: int, **options: Any) -> Dataset:
+    """Load a source for an environment, where a drawn split is unknown to the user's model."""
+    loaders: dict[str, Callable[..., Dataset]] = {
+        "dataset": functools.partial(load_dataset, draw_split=False),
+        "history": history.load_history,
+    }
+    return loaders[task.loader](source, seed=seed, **options)

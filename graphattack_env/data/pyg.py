@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from graphattack_env.core.dataset import SPLITS
 from graphattack_env.core.given import TensorForms
 from graphattack_env.data.arrays import as_array, as_features, as_labels
 from graphattack_env.data.assemble import Supplied, check_size
+from graphattack_env.data.dataset import SPLITS
 from graphattack_env.data.splits import split_from_masks
 
 MATRICES = ("adj_t", "adj")

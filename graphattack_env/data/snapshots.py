@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from graphattack_env.core.settings import require_counts, require_numbers
+from graphattack_env.core.settings import Positive, Share, at_least, check
 from graphattack_env.data.assemble import Supplied, check_size
 from graphattack_env.data.cells import Column, Table
 from graphattack_env.data.files import reader_for
@@ -39,10 +39,10 @@ def drift(
     seed: int = 0,
 ) -> Snapshots:
     """Communities with noisy features, from which a share of the nodes moves at each step."""
-    require_counts(2, communities=communities)
-    require_counts(degree=degree, snapshots=snapshots)
-    require_counts(4 * communities, nodes=nodes)
-    require_numbers(1, moving=moving)
+    check(at_least(2), communities=communities)
+    check(Positive, degree=degree, snapshots=snapshots)
+    check(at_least(4 * communities), nodes=nodes)
+    check(Share, moving=moving)
     check_size(nodes * snapshots, nodes * snapshots * degree // 2, communities)
     rng, count, graphs = np.random.default_rng(seed), nodes * degree // 2, []
     group = np.arange(nodes) % communities

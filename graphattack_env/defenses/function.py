@@ -1,6 +1,5 @@
 """The user's own defenses: one function each."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from graphattack_env.core.dataset import Dataset
-from graphattack_env.core.graph import as_flips
+from graphattack_env.core.flips import no_flips
 from graphattack_env.data.arrays import as_features
+from graphattack_env.data.dataset import Dataset
 from graphattack_env.data.export import case_to_pyg
 from graphattack_env.defenses.kinds import Defense, Purifier
 from graphattack_env.victims.inputs import FeatureForm
-from graphattack_env.victims.links import Links
+from graphattack_env.victims.operators import EdgeOperator
 
 
 @dataclass(frozen=True)
@@ -26,14 +25,14 @@ class OwnPurifier(Purifier):
     """
 
     name: str = field(repr=False)
-    function: Callable[[Tensor, Tensor], Tensor] = field(repr=False)
+    function: Any = field(repr=False)
 
     taped = cacheable = False
 
-    def purify(self, x: Tensor, links: Links, factored: bool) -> Links:
-        edges, weight = links.edge_index, links.weight
+    def purify(self, x: Tensor, adjacency: EdgeOperator, factored: bool) -> EdgeOperator:
+        edges, weight = adjacency.edge_index, adjacency.weight
         if weight is None:
-            return Links(self._run(x, edges))
+            return EdgeOperator(self._run(x, edges))
 
         def within(some: Tensor, others: Tensor) -> Tensor:
             return torch.isin(some[0] * len(x) + some[1], others[0] * len(x) + others[1])
@@ -44,7 +43,7 @@ class OwnPurifier(Purifier):
         kept = torch.where(present, kept, within(edges, self._run(x, edges)) & ~kept)
         new = rounded[:, ~within(rounded, edges[:, present])]
         weight = torch.cat([weight[kept], weight.new_ones(new.shape[1])])
-        return Links(torch.cat([edges[:, kept], new], dim=1), weight)
+        return EdgeOperator(torch.cat([edges[:, kept], new], dim=1), weight)
 
     def _run(self, x: Tensor, edges: Tensor) -> Tensor:
         result = self.function(x.detach().clone(), edges.clone())
@@ -58,7 +57,7 @@ class OwnTraining(Defense):
     """`function(model, data)` trains the model in place."""
 
     name: str = field(repr=False)
-    function: Callable[[nn.Module, Any], object] = field(repr=False)
+    function: Any = field(repr=False)
 
     cacheable = False
 
@@ -67,11 +66,11 @@ class OwnTraining(Defense):
         known = np.append(dataset.train, dataset.val)
         shown = replace(dataset, y=np.full_like(dataset.y, -1))
         shown.y[known] = dataset.y[known]
-        cases = dataset.train if dataset.graph.task == "graph" else [0]
-        graphs = [case_to_pyg(shown, case, as_flips()).to(form.device) for case in cases]
+        cases = [some[0] for some in dataset.task.passes(dataset.train)]
+        graphs = [case_to_pyg(shown, case, no_flips()).to(form.device) for case in cases]
         for graph in graphs:
             graph.x = form.tensor(as_features(graph.x))
         before = [parameter.detach().clone() for parameter in model.parameters()]
-        self.function(model.train(), graphs if dataset.graph.task == "graph" else graphs[0])
+        self.function(model.train(), graphs if dataset.task.display.whole_is_list else graphs[0])
         if all(map(torch.equal, before, model.parameters())):
             raise ValueError(f"{self.name} left the model as it was; it must train it in place")

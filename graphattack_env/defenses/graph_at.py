@@ -1,32 +1,30 @@
 """GraphAT (Feng et al. 2019): stay close to the neighbours' predictions under hostile features."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from graphattack_env.core.settings import require_counts, require_numbers
-from graphattack_env.defenses.kinds import Training
-from graphattack_env.victims.links import GraphModel
-from graphattack_env.victims.training import Lesson, Loss, Step
+from graphattack_env.core.settings import Amount, Positive
+from graphattack_env.core.traits import Needs
+from graphattack_env.defenses.kinds import FOR_NODES, Training
+from graphattack_env.victims.operators import GraphModel
+from graphattack_env.victims.training import Loss, Step, TrainingSetup
 
 
 @dataclass(frozen=True)
 class GraphAT(Training):
-    epsilon: float = 0.01  # the norm of each node's perturbation
-    beta: float = 1.0
-    neighbours: int = 2  # sampled for each node
+    epsilon: Amount = 0.01  # the norm of each node's perturbation
+    beta: Amount = 1.0
+    neighbours: Positive = 2  # sampled for each node
 
     name = "graph-at"
-    needs_nodes = True
+    needs: ClassVar[Needs] = FOR_NODES
 
-    def __post_init__(self) -> None:
-        require_numbers(epsilon=self.epsilon, beta=self.beta)
-        require_counts(neighbours=self.neighbours)
-
-    def loss(self, lesson: Lesson) -> Loss:
-        graph, features = lesson.dataset.graph, lesson.x.to_dense()
+    def loss(self, setup: TrainingSetup) -> Loss:
+        graph, features = setup.dataset.graph, setup.x.to_dense()
         nodes = graph.degrees.nonzero()[0].repeat(self.neighbours)
 
         def regularised(model: GraphModel, step: Step) -> Tensor:
@@ -43,6 +41,6 @@ class GraphAT(Training):
             (slope,) = torch.autograd.grad(divergence(logits), x)
             hostile = features + self.epsilon * F.normalize(slope, dim=1, eps=1e-30)
             penalty = divergence(step._replace(x=hostile).logits(model))
-            return lesson.loss(model, step) + self.beta * penalty
+            return setup.loss(model, step) + self.beta * penalty
 
         return regularised

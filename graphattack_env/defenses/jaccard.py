@@ -5,20 +5,20 @@ count as alike. The rule does not look at the edges, so its relaxation is exact.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from graphattack_env.core.dataset import Dataset
 from graphattack_env.core.features import Features, is_sparse, stored_values
-from graphattack_env.core.settings import require_among, require_numbers
-from graphattack_env.core.threat import Mismatch
+from graphattack_env.core.settings import Share
+from graphattack_env.core.traits import Mismatch
 from graphattack_env.data.arrays import as_features
+from graphattack_env.data.dataset import Dataset
 from graphattack_env.defenses.kinds import AUTO, Purifier
-from graphattack_env.victims.links import Links
-from graphattack_env.victims.victim import Sieve
+from graphattack_env.victims.backends.backend import EdgeFilter
+from graphattack_env.victims.operators import EdgeOperator
 
 THRESHOLDS = {"jaccard": (0.01, 0.03, 0.05, 0.1), "cosine": (0.01, 0.1, 0.2, 0.4)}
 CELLS_A_PASS = 2**19
@@ -26,32 +26,27 @@ CELLS_A_PASS = 2**19
 
 @dataclass(frozen=True)
 class Jaccard(Purifier):
-    threshold: Any = 0.01  # less similar ends lose their edge; or "auto"
-    measure: str = AUTO
+    threshold: Share | Literal["auto"] = 0.01  # less similar ends lose their edge
+    measure: Literal["jaccard", "cosine", "auto"] = "auto"
 
     name = "jaccard"
     local = True
-
-    def __post_init__(self) -> None:
-        require_among((*THRESHOLDS, AUTO), measure=self.measure)
-        if self.threshold != AUTO:
-            require_numbers(1, threshold=self.threshold)
 
     def candidates(self, dataset: Dataset) -> list[Any]:
         if self.measure == "jaccard" and not dataset.binary:
             raise Mismatch("the Jaccard index needs binary features; use jaccard:measure=cosine")
         fitting = "jaccard" if dataset.binary else "cosine"
-        measure = fitting if self.measure == AUTO else self.measure
-        thresholds = THRESHOLDS[measure] if self.threshold == AUTO else [self.threshold]
-        return [Jaccard(threshold, measure) for threshold in thresholds]
+        measure: Any = fitting if self.measure == AUTO else self.measure
+        thresholds: Any = THRESHOLDS[measure] if self.threshold == AUTO else [self.threshold]
+        return [replace(self, threshold=threshold, measure=measure) for threshold in thresholds]
 
-    def purify(self, x: Tensor, links: Links, factored: bool) -> Links:
-        kept = self.sieve(as_features(x))(links.edge_index.T.cpu().numpy())
+    def purify(self, x: Tensor, adjacency: EdgeOperator, factored: bool) -> EdgeOperator:
+        kept = self.edge_filter(as_features(x))(adjacency.edge_index.T.cpu().numpy())
         mask = torch.as_tensor(kept, device=x.device)
-        weight = None if links.weight is None else links.weight[mask]
-        return replace(links, edge_index=links.edge_index[:, mask], weight=weight)
+        weight = None if adjacency.weight is None else adjacency.weight[mask]
+        return replace(adjacency, edge_index=adjacency.edge_index[:, mask], weight=weight)
 
-    def sieve(self, x: Features) -> Sieve:
+    def edge_filter(self, x: Features) -> EdgeFilter:
         if is_sparse(x) or self.measure == "cosine":
             return _Similar(x.astype(np.float32, copy=False), self.threshold, self.measure)
         bits = np.packbits(x > 0.5, axis=1)
@@ -60,7 +55,7 @@ class Jaccard(Purifier):
 
 
 class _Similar:
-    def __init__(self, rows: Features, threshold: float, measure: str) -> None:
+    def __init__(self, rows: Features, threshold: Any, measure: str) -> None:
         self.rows, self.threshold, self.measure = rows, threshold, measure
         self.sizes = self._common(rows, rows)
 

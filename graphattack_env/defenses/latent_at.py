@@ -7,24 +7,21 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from graphattack_env.core.settings import require_numbers
-from graphattack_env.core.threat import Mismatch
+from graphattack_env.core.settings import Amount
+from graphattack_env.core.traits import Mismatch
 from graphattack_env.defenses.kinds import Training
-from graphattack_env.victims.training import Lesson, Loss, Step, cross_entropy
+from graphattack_env.victims.training import Loss, Step, TrainingSetup, cross_entropy
 
 
 @dataclass(frozen=True)
 class LatentAT(Training):
-    norm: float = 0.1  # of each row of the perturbation
-    weight: float = 0.1
+    norm: Amount = 0.1  # of each row of the perturbation
+    weight: Amount = 0.1
 
     name = "latent-at"
     needs_built_in = True
 
-    def __post_init__(self) -> None:
-        require_numbers(norm=self.norm, weight=self.weight)
-
-    def loss(self, lesson: Lesson) -> Loss:
+    def loss(self, setup: TrainingSetup) -> Loss:
         def regularised(model: Any, step: Step) -> Tensor:
             hidden: list[Tensor] = []
             with model.first_hidden.register_forward_hook(lambda _, __, h: hidden.append(h)):
@@ -34,6 +31,6 @@ class LatentAT(Training):
             noise = self.norm * F.normalize(torch.autograd.grad(clean, hidden)[0], eps=1e-30)
             with model.first_hidden.register_forward_hook(lambda _, __, h: h + noise):
                 hostile = cross_entropy(model, step)
-            return lesson.loss(model, step) + self.weight * hostile
+            return setup.loss(model, step) + self.weight * hostile
 
         return regularised

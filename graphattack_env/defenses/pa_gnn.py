@@ -5,7 +5,6 @@ on the real graph. Without `graphs`, parts of the training graph stand in for th
 """
 
 import copy
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -17,27 +16,29 @@ from torch_geometric.nn import GATConv
 
 from graphattack_env.attacks.metattack import Metattack
 from graphattack_env.attacks.surrogate import Surrogate, twice
-from graphattack_env.core.dataset import Dataset
-from graphattack_env.core.oracle import GROUP
 from graphattack_env.core.progress import track
-from graphattack_env.core.settings import require_counts, require_numbers
-from graphattack_env.core.threat import Mismatch, Threat
+from graphattack_env.core.settings import Amount, Positive
+from graphattack_env.core.traits import Mismatch
+from graphattack_env.data.dataset import Dataset
 from graphattack_env.data.load import load_dataset
 from graphattack_env.data.tensors import feature_tensor
 from graphattack_env.defenses.kinds import Design
+from graphattack_env.goals.misclassify import Misclassify
+from graphattack_env.tasks.all_nodes import AllNodesTask
+from graphattack_env.threats.threat import Threat
 from graphattack_env.victims.layers import attend
-from graphattack_env.victims.links import GraphModel, Links, compact
 from graphattack_env.victims.network import Network
-from graphattack_env.victims.training import Lesson, train
+from graphattack_env.victims.operators import EdgeOperator, GraphModel, compact
+from graphattack_env.victims.training import TrainingSetup, train_on_nodes
 
 HEADS, WIDTH = 8, 16
 PARTS, PART_NODES, POISON = 4, 600, 0.1
 INNER_STEPS, INNER_RATE, META_RATE = 5, 0.01, 0.005
 
 
-class Task(NamedTuple):
+class MetaTask(NamedTuple):
     x: Tensor
-    links: Links
+    adjacency: EdgeOperator
     hostile: Tensor  # for each entry of the links
     labels: Tensor
     support: Tensor  # the nodes for the inner steps; the others score them
@@ -45,27 +46,26 @@ class Task(NamedTuple):
 
 @dataclass(frozen=True)
 class PAGNN(Design):
-    penalty: float = 1.0
-    margin: float = 200.0
-    steps: int = 200
-    graphs: Sequence[Any] = field(default=(), repr=False)  # with the same features and classes
+    penalty: Amount = 1.0
+    margin: Amount = 200.0
+    steps: Positive = 200
+    graphs: Any = field(default=(), repr=False)  # with the same features and classes
 
     name = "pa-gnn"
     replaces = ("gcn", "gat")
     adversarial = True
 
     def __post_init__(self) -> None:
-        require_numbers(penalty=self.penalty, margin=self.margin)
-        require_counts(steps=self.steps)
+        super().__post_init__()
         object.__setattr__(self, "cacheable", not self.graphs)
 
     def build(self, dataset: Dataset) -> GraphModel:
         first = GATConv(dataset.x.shape[1], WIDTH, HEADS)
         return Network([first, GATConv(HEADS * WIDTH, len(dataset.classes))], dropout=0.5)
 
-    def train(self, model: Network, lesson: Lesson) -> None:
+    def train(self, model: Network, setup: TrainingSetup) -> None:
         rng = np.random.default_rng(int(torch.randint(2**31, ())))
-        tasks = [_poisoned(data, lesson.x, rng) for data in self._clean(lesson.dataset, rng)]
+        tasks = [_poisoned(data, setup.x, rng) for data in self._clean(setup.dataset, rng)]
         optimizer, fast = torch.optim.Adam(model.parameters(), META_RATE), copy.deepcopy(model)
         inner = torch.optim.SGD(fast.parameters(), INNER_RATE)
         for step in track(range(self.steps), "Meta-learning"):
@@ -80,13 +80,15 @@ class PAGNN(Design):
             for shared, adapted in zip(model.parameters(), fast.parameters(), strict=True):
                 shared.grad = adapted.grad
             optimizer.step()
-        train(model, lesson)
+        train_on_nodes(model, setup)
 
-    def loss(self, model: Network, task: Task, nodes: Tensor) -> Tensor:
+    def loss(self, model: Network, task: MetaTask, nodes: Tensor) -> Tensor:
         first, second = model.convs
-        h, early = attend(first, task.x if model.units is None else _dense(model, task), task.links)
-        logits, late = attend(second, F.dropout(h.relu(), model.dropout), task.links)
-        scores, counted = (early.mean(1) + late.mean(1)) / 2, nodes[task.links.edge_index[1]]
+        h, early = attend(
+            first, task.x if model.units is None else _dense(model, task), task.adjacency
+        )
+        logits, late = attend(second, F.dropout(h.relu(), model.dropout), task.adjacency)
+        scores, counted = (early.mean(1) + late.mean(1)) / 2, nodes[task.adjacency.edge_index[1]]
         clean, hostile = scores[counted & ~task.hostile], scores[counted & task.hostile]
         gap = (clean.mean() - hostile.mean()).clamp(max=self.margin) if len(hostile) else 0
         labelled = nodes & (task.labels >= 0)
@@ -109,7 +111,7 @@ class PAGNN(Design):
         return [known.among(_region(known, rng)) for _ in range(PARTS)]
 
 
-def _dense(model: Network, task: Task) -> Tensor:
+def _dense(model: Network, task: MetaTask) -> Tensor:
     return model.scaled(task.x.to_dense())
 
 
@@ -124,21 +126,23 @@ def _region(dataset: Dataset, rng: np.random.Generator) -> np.ndarray:
     return np.sort(nodes)
 
 
-def _poisoned(data: Dataset, like: Tensor, rng: np.random.Generator) -> Task:
+def _poisoned(data: Dataset, like: Tensor, rng: np.random.Generator) -> MetaTask:
     graph, labelled = data.graph, np.flatnonzero(data.y >= 0)
     order = rng.permutation(labelled)
     firsts = order[np.unique(data.y[order], return_index=True)[1]]
     support = np.isin(np.arange(len(data.y)), [*firsts, *order[: len(order) // 5]])
-    threat = Threat(graph, POISON, edits="add", hops=None, whole=True)
-    attack = Metattack(degree_test=False, at_once=max(1, int(threat.budgets[GROUP]) // 10))
+    threat, target = Threat(AllNodesTask(graph), POISON, edits="add", hops=None), order[0]
+    attack = Metattack(degree_test=False, at_once=max(1, int(threat.budgets[target]) // 10))
     attack.require(threat)
     known = replace(data, y=np.where(support, data.y, -1))
-    flips = attack.poison(threat, known, Surrogate(known, rng), np.flatnonzero(~support))
-    edges = graph.edge_index(GROUP, flips)
+    surrogate = Surrogate(known, rng)
+    weights = attack.node_weights(surrogate, torch.tensor(known.y), np.flatnonzero(~support))
+    flips = attack.poison(threat, Misclassify(), surrogate, weights, target)
+    edges = graph.edited(surrogate.clean.edge_index.numpy(), flips)
     edge_index, hostile, labels, chosen = (
         torch.as_tensor(array, device=like.device)
         for array in (edges, ~graph.has_edges(edges.T), data.y, rng.random(len(data.y)) < 0.5)
     )
-    return Task(
-        compact(feature_tensor(data.x).to(like)), Links(edge_index), hostile, labels, chosen
+    return MetaTask(
+        compact(feature_tensor(data.x).to(like)), EdgeOperator(edge_index), hostile, labels, chosen
     )

@@ -5,19 +5,23 @@ Before each step of training, the attack on the training labels goes on from whe
 
 import functools
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from graphattack_env.attacks.pgd import ascend
-from graphattack_env.core.oracle import GROUP
-from graphattack_env.core.settings import require_counts, require_numbers
-from graphattack_env.core.threat import Threat
-from graphattack_env.defenses.kinds import Training
+from graphattack_env.core.flips import edge_flips, flip_keys
+from graphattack_env.core.settings import Positive, Share
+from graphattack_env.core.traits import Needs
+from graphattack_env.defenses.kinds import FOR_NODES, Training
+from graphattack_env.goals.misclassify import Misclassify
+from graphattack_env.tasks.all_nodes import AllNodesTask
+from graphattack_env.threats.threat import Threat
 from graphattack_env.victims.gradients import GAINS, Relaxed, WhiteBox
-from graphattack_env.victims.links import GraphModel
-from graphattack_env.victims.training import Lesson, Loss, Step
+from graphattack_env.victims.operators import GraphModel
+from graphattack_env.victims.training import Loss, Step, TrainingSetup
 
 PAIRS = 200_000  # drawn once, from those at a training node, to which the edges are added
 RATE = 0.3
@@ -25,35 +29,33 @@ RATE = 0.3
 
 @dataclass(frozen=True)
 class PGDTraining(Training):
-    budget: float = 0.05  # a share of the edges
-    steps: int = 2
+    budget: Share = 0.05  # a share of the edges
+    steps: Positive = 2
 
     name = "pgd-training"
-    needs_nodes = needs_built_in = True
+    needs: ClassVar[Needs] = FOR_NODES
+    needs_built_in = True
 
-    def __post_init__(self) -> None:
-        require_numbers(1, budget=self.budget)
-        require_counts(steps=self.steps)
-
-    def loss(self, lesson: Lesson) -> Loss:
-        data, graph = lesson.dataset, lesson.dataset.graph
-        threat = Threat(graph, self.budget, hops=None, whole=True)
+    def loss(self, setup: TrainingSetup) -> Loss:
+        data, graph = setup.dataset, setup.dataset.graph
+        threat = Threat(AllNodesTask(graph), self.budget, hops=None)
         rng = np.random.default_rng(int(torch.randint(2**31, ())))
         drawn = [rng.choice(data.train, PAIRS), rng.integers(graph.num_nodes, size=PAIRS)]
-        pairs = np.vstack([graph.pairs(), np.column_stack(drawn).astype(np.int32)])
-        pairs = pairs[np.unique(graph.keys(pairs), return_index=True)[1]]
-        pairs = pairs[threat.allows(GROUP, pairs[:, None])]
+        pairs = edge_flips(np.vstack([graph.pairs(), np.column_stack(drawn)]))
+        pairs = pairs[np.unique(flip_keys(pairs), return_index=True)[1]]
+        target = data.train[0]  # any node stands for them all
+        pairs = pairs[threat.allows(target, pairs[:, None])]
         state = np.zeros(len(pairs), np.float32)
 
         @functools.cache
         def relaxed(model: GraphModel) -> Relaxed:
-            box = WhiteBox(model, lesson.x, graph)
-            return Relaxed(box, data.train, data.y[data.train], GAINS["ce"], pairs)
+            white_box = WhiteBox(model, setup.x, data.task, Misclassify())
+            return Relaxed(white_box, data.train, data.y[data.train], GAINS["ce"], pairs)
 
         def under_attack(model: GraphModel, step: Step) -> Tensor:
             for _ in range(self.steps):
-                state[:] = ascend(relaxed(model), state, threat.budgets[GROUP], RATE)
-            links = lesson.purify(lesson.x, relaxed(model).links(state), None)
-            return lesson.loss(model, step._replace(links=links))
+                state[:] = ascend(relaxed(model), state, threat.budgets[target], RATE)
+            adjacency = setup.purify(setup.x, relaxed(model).adjacency(state), None)
+            return setup.loss(model, step._replace(adjacency=adjacency))
 
         return under_attack

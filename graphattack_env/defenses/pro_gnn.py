@@ -8,28 +8,28 @@ applied at once. The other gradients are in closed form. The best epoch on valid
 
 import copy
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import ClassVar, Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from graphattack_env.core.dataset import Dataset
 from graphattack_env.core.progress import track
-from graphattack_env.core.settings import require_counts, require_numbers
-from graphattack_env.core.threat import Mismatch
-from graphattack_env.defenses.kinds import AUTO, Design
-from graphattack_env.victims.architectures import Architecture
-from graphattack_env.victims.links import GraphModel, Links
+from graphattack_env.core.settings import Amount, Positive
+from graphattack_env.core.traits import Mismatch, Needs, Trait
+from graphattack_env.data.dataset import Dataset
+from graphattack_env.defenses.kinds import AUTO, FOR_NODES, Design
+from graphattack_env.victims.builtin.architectures import Architecture
+from graphattack_env.victims.operators import EdgeOperator, GraphModel
 from graphattack_env.victims.tape import Tape
-from graphattack_env.victims.training import Lesson
+from graphattack_env.victims.training import TrainingSetup
 
 MOST_NODES = 10_000
 INNER_STEPS, MOMENTUM, PATIENCE = 2, 0.9, 20
 
 
 @dataclass(frozen=True)
-class DenseLinks(Links):
+class DenseOperator(EdgeOperator):
     matrix: Tensor = field(kw_only=True)
     row_sums: Tensor = field(kw_only=True)
 
@@ -53,36 +53,31 @@ class LearntGraphGCN(GraphModel):
 
     def __init__(self, dataset: Dataset) -> None:
         super().__init__()
-        self.gcn = Architecture("gcn").network("node", dataset.x.shape[1], len(dataset.classes))
+        self.gcn = Architecture("gcn").network(dataset.x.shape[1], len(dataset.classes))
         self.register_buffer("graph", torch.zeros((dataset.graph.num_nodes,) * 2))
 
-    def links(self, tape: Tape | None = None) -> DenseLinks:
+    def adjacency(self, tape: Tape | None = None) -> DenseOperator:
         none, sums = self.graph.new_zeros(2, 0), self.graph.sum(1, keepdim=True)
-        return DenseLinks(none, tape=tape, matrix=self.graph, row_sums=sums)
+        return DenseOperator(none, tape=tape, matrix=self.graph, row_sums=sums)
 
-    def propagate(self, x: Tensor, links: Links, batch: Tensor | None) -> Tensor:
-        own = links if isinstance(links, DenseLinks) else self.links()
+    def propagate(self, x: Tensor, adjacency: EdgeOperator, batch: Tensor | None) -> Tensor:
+        own = adjacency if isinstance(adjacency, DenseOperator) else self.adjacency()
         return self.gcn.propagate(self.scaled(x), own, None)
 
 
 @dataclass(frozen=True)
 class ProGNN(Design):
-    l1: float = 5e-4
-    nuclear: float = 1.5
-    smoothing: Any = AUTO
-    rate: float = 0.01  # for S
-    gcn_rate: float = 0.01
-    epochs: int = 100
-    period: int = 10
+    l1: Amount = 5e-4
+    nuclear: Amount = 1.5
+    smoothing: Amount | Literal["auto"] = "auto"
+    rate: Amount = 0.01  # for S
+    gcn_rate: Amount = 0.01
+    epochs: Positive = 100
+    period: Positive = 10
 
     name = "pro-gnn"
-    needs_poisoning = True
-
-    def __post_init__(self) -> None:
-        require_numbers(l1=self.l1, nuclear=self.nuclear, rate=self.rate, gcn_rate=self.gcn_rate)
-        if self.smoothing != AUTO:
-            require_numbers(smoothing=self.smoothing)
-        require_counts(epochs=self.epochs, period=self.period)
+    needs: ClassVar[Needs] = {**FOR_NODES, Trait.RETRAINING: "wrappers.Poisoned or poisoned=True"}
+    ignores_edits = True
 
     def candidates(self, dataset: Dataset) -> list["ProGNN"]:
         if dataset.graph.num_nodes > MOST_NODES:
@@ -96,12 +91,12 @@ class ProGNN(Design):
     def build(self, dataset: Dataset) -> GraphModel:
         return LearntGraphGCN(dataset)
 
-    def train(self, model: LearntGraphGCN, lesson: Lesson) -> None:
-        data, s, steps = lesson.dataset, model.graph, lesson.steps(model)
+    def train(self, model: LearntGraphGCN, setup: TrainingSetup) -> None:
+        data, s, steps = setup.dataset, model.graph, setup.node_steps(model)
         step, val = steps(data.train), steps(data.val if len(data.val) else data.train)
-        given = step.links.sum(torch.eye(len(s)).to(s)).clamp(0, 1)
+        given = step.adjacency.sum(torch.eye(len(s)).to(s)).clamp(0, 1)
         s.copy_(given)
-        x = model.scaled(lesson.x)
+        x = model.scaled(setup.x)
         gram, speed, spare = (x @ x.T).to_dense(), torch.zeros_like(s), torch.empty_like(s)
         gram /= gram.std() + 1e-30  # so that `smoothing` does not depend on the features' units
         optimizer = torch.optim.Adam(
@@ -111,24 +106,24 @@ class ProGNN(Design):
         for epoch in track(range(1, self.epochs + 1), "Learning the graph"):
             model.train()
             tape = Tape()
-            loss = lesson.loss(model, step._replace(links=model.links(tape)))
+            loss = setup.loss(model, step._replace(adjacency=model.adjacency(tape)))
             left, right, _ = tape.backward(loss, next(model.parameters()))[1].terms[0]
             both = torch.cat([left, right], dim=1)
             speed.addmm_(both, both.roll(left.shape[1], dims=1).T, beta=MOMENTUM, alpha=0.5)
             speed.add_(s, alpha=2).sub_(given, alpha=2)
-            speed.add_(smoothness_gradient(s, gram, spare), alpha=self.smoothing)
+            speed.add_(smoothness_gradient(s, gram, spare), alpha=float(self.smoothing))
             s.add_(speed, alpha=-self.rate)
             if epoch % self.period == 0:
                 s.copy_(shrunk(s, self.period * self.rate * self.nuclear))
             s.sub_(self.rate * self.l1).clamp_(0, 1)
 
-            links = model.links()
+            adjacency = model.adjacency()
             for _ in range(INNER_STEPS):
                 optimizer.zero_grad()
-                lesson.loss(model, step._replace(links=links)).backward()
+                setup.loss(model, step._replace(adjacency=adjacency)).backward()
                 optimizer.step()
             with torch.no_grad():
-                logits = val._replace(links=links).logits(model.eval())[val.rows]
+                logits = val._replace(adjacency=adjacency).logits(model.eval())[val.rows]
             right_ones = float((logits.argmax(1) == val.labels).sum())
             if (score := (right_ones, -float(F.cross_entropy(logits, val.labels)))) > best:
                 best, since, weights = score, epoch, copy.deepcopy(model.state_dict())

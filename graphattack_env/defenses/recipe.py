@@ -2,36 +2,37 @@
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
 
-from graphattack_env.core.dataset import Dataset
-from graphattack_env.core.naming import base_name
-from graphattack_env.core.references import is_reference, name_of
+from graphattack_env.core.references import is_reference
 from graphattack_env.core.storage import cache_folder
-from graphattack_env.core.threat import Mismatch
-from graphattack_env.defenses.fresh import fresh_copy, trainable_copy
+from graphattack_env.core.traits import Mismatch
+from graphattack_env.data.dataset import Dataset
+from graphattack_env.defenses.compatibility import require_compatible
 from graphattack_env.defenses.function import OwnPurifier, OwnTraining
 from graphattack_env.defenses.kinds import Defense, Design, Purified, Purifier, Training
 from graphattack_env.defenses.registry import as_defenses
-from graphattack_env.victims.architectures import Architecture
+from graphattack_env.stages.evasion import Evasion
+from graphattack_env.stages.stage import Stage
+from graphattack_env.victims.backends.backend import EdgeFilter, Forms
 from graphattack_env.victims.binding import bind, import_model, is_factory, require_no_extras
-from graphattack_env.victims.builtin import feasible, placed, seeded, train_once
+from graphattack_env.victims.builtin.built_in import BuiltIn
+from graphattack_env.victims.builtin.cache import seeded, train_once
+from graphattack_env.victims.builtin.classifiers import placed
+from graphattack_env.victims.builtin.registry import BUILT_IN
 from graphattack_env.victims.discovery import find_model
-from graphattack_env.victims.fastgcn import train_by_sampling
 from graphattack_env.victims.guard import inference, uncompiled
-from graphattack_env.victims.links import GraphModel
 from graphattack_env.victims.model import Model
-from graphattack_env.victims.network import Network
+from graphattack_env.victims.operators import GraphModel
 from graphattack_env.victims.own import Own
 from graphattack_env.victims.probe import probe
-from graphattack_env.victims.temporal.binding import link_family, link_victim
-from graphattack_env.victims.training import Lesson, train
-from graphattack_env.victims.victim import Sieve, Victim, sifted
+from graphattack_env.victims.training import TrainingSetup
+from graphattack_env.victims.victim import Victim
 
 T = TypeVar("T")
 
@@ -41,14 +42,14 @@ class Recipe:
     victim: Any  # a built-in's name, or the user's callable
     defenses: tuple[Defense, ...]
     device: torch.device
-    poisoned: bool = False  # whether it will be trained again on edited graphs
+    stage: Stage = field(default_factory=Evasion)
     folder: Path | None = None  # for trained weights, if not the user's cache
     output: str | None = None  # what the user's callable returns, if they have said so
     factory: Callable[[], Any] | None = None  # what made the user's model, if they gave that
 
     @classmethod
     def of(
-        cls, victim: Any, defense: Any, device: torch.device, poisoned: bool, output: str | None
+        cls, victim: Any, defense: Any, device: torch.device, stage: Stage, output: str | None
     ) -> "Recipe":
         factory = None
         if is_reference(victim):
@@ -60,183 +61,174 @@ class Recipe:
         if isinstance(victim, str) and output is not None:
             raise ValueError("output says what your own model returns; a built-in one needs none")
         defenses = as_defenses(defense)
-        return cls(uncompiled(victim), defenses, device, poisoned, output=output, factory=factory)
-
-    @property
-    def built_in(self) -> bool:
-        return isinstance(self.victim, str)
-
-    def some(self, kind: type[T]) -> list[T]:
-        return [defense for defense in self.defenses if isinstance(defense, kind)]
-
-    def check(self, dataset: Dataset) -> None:
-        """Raise `Mismatch`, without any training, if the parts do not go together."""
-        if dataset.graph.task == "link":
-            if self.defenses or self.poisoned:
-                raise Mismatch("defenses and poisoning serve node and graph labels, not links")
-            if self.built_in:
-                link_family(self.victim)
-            return
-        graphs = dataset.graph.task != "node"
-        family = feasible(Architecture.parse(self.victim), dataset).name if self.built_in else None
-        methods, own, designs = self.some(Training), self.some(OwnTraining), self.some(Design)
-        for defense in self.defenses:
-            defense.candidates(dataset)
-            if defense.needs_nodes and graphs:
-                raise Mismatch(f"{defense.name} serves node labels only; use edge-drop or jaccard")
-            if defense.needs_built_in and not self.built_in:
-                raise Mismatch(f"{defense.name} needs a built-in victim; use edge-drop or jaccard")
-            if defense.needs_poisoning and not self.poisoned:
-                raise Mismatch(
-                    f"{defense.name} ignores a graph that is given after training, so under "
-                    "evasion it would look robust. Use wrappers.Poisoned or poisoned=True"
-                )
-            if family == "fastgcn" and not getattr(defense, "local", False):
-                raise Mismatch(f"{defense.name} cannot train by sampling; use jaccard")
-        for design in designs:
-            if self.victim not in design.replaces:
-                raise Mismatch(f"{design.name} is a model of its own; leave victim at gcn")
-        if len(designs) > 1 or (own and len([*own, *methods, *designs]) > 1):
-            raise Mismatch(f"only one of {self} can decide how the model is built or trained")
-        if methods and any(design.needs_poisoning for design in designs):
-            raise Mismatch(
-                f"{designs[0].name} has its own training; combine it with purifiers only"
-            )
-        if self.poisoned and graphs:
-            raise Mismatch("poisoning needs node labels: training never sees an edited test graph")
-        if self.poisoned and not (self.built_in or own or methods):
-            raise Mismatch(
-                "poisoning trains the victim again. For your own model, say how: pass a function "
-                "train(model, data) as the defense"
-            )
-
-    def fit(self, dataset: Dataset, seed: int) -> Victim:
-        self.check(dataset)
-        if dataset.graph.task == "link":
-            return link_victim(self.victim, dataset, seed, self.device, self._folder, self.output)
-        own = None if self.built_in else bind(self.victim, dataset, self.output)
-        if own is not None and not self.defenses:
-            return own
-        if own is not None:
-            require_no_extras(own.model)
-        chosen, model = self.model(dataset, seed, None if own is None else own.model)
-        module: Any = model.function
-        base, purifiers = getattr(module, "base", module), chosen.some(Purifier)
-        batches = dataset.graph.task == "graph" and (own is None or own.batches)
-        if self.some(OwnPurifier):
-            probe(model, dataset)
-        smooth = module if own is None and not chosen.needs_poisoning else None
-        if own is not None and own.network is not None and base.model is own.model:
-            base, smooth = own.network, Purified(own.network, purifiers, factored=False)
-        network = base if isinstance(base, Network) and all(p.local for p in purifiers) else None
-        name = self._name(dataset)
-        victim = Victim(name, dataset, model, batches, smooth, network, chosen._sieve(dataset))
-        victim.defense, victim.notes = str(chosen), () if own is None else own.notes
-        return victim
-
-    def model(
-        self, dataset: Dataset, seed: int, own: Model | None = None, keep: bool = True
-    ) -> tuple["Recipe", Model]:
-        """The definite settings that validate best, and the model that they give."""
-        dataset = dataset.with_split()
-        if own is None and not self.built_in:
-            own = find_model(self.victim, dataset, self.output)
-        options = itertools.product(*(defense.candidates(dataset) for defense in self.defenses))
-        recipes = [replace(self, defenses=defenses) for defenses in options]
-        models = ((recipe, recipe._model(dataset, seed, own, keep)) for recipe in recipes)
-        if len(recipes) == 1:
-            return next(models)
-        return max(models, key=lambda pair: pair[1].accuracy(dataset, dataset.scored("val")))
-
-    @property
-    def needs_poisoning(self) -> bool:
-        return any(defense.needs_poisoning for defense in self.defenses)
+        return cls(uncompiled(victim), defenses, device, stage, output=output, factory=factory)
 
     def __str__(self) -> str:
         return "+".join(map(str, self.defenses)) or "none"
 
     @property
-    def _folder(self) -> Path:
-        return self.folder or cache_folder("victims")
+    def is_built_in(self) -> bool:
+        return isinstance(self.victim, str)
 
-    def _name(self, dataset: Dataset) -> str:
-        if not self.built_in:
-            return name_of(self.victim)
-        family = feasible(Architecture.parse(self.victim), dataset).name
-        return family + self.victim[len(base_name(self.victim)) :]
+    def some(self, kind: type[T]) -> list[T]:
+        return [defense for defense in self.defenses if isinstance(defense, kind)]
 
-    def _sieve(self, dataset: Dataset) -> Sieve | None:
+    def plain_gcn(self, defenses: tuple[Defense, ...] = ()) -> "Recipe":
+        """A recipe for a stand-in, in the same place."""
+        return Recipe("gcn", defenses, self.device, folder=self.folder)
+
+    def check(self, dataset: Dataset) -> None:
+        """Raise `Mismatch`, without any training, if the parts do not go together."""
+        built_in = self._built_in(dataset) if self.is_built_in else None
+        require_compatible(self.defenses, self.stage, dataset, built_in)
+
+    def fit(self, dataset: Dataset, seed: int) -> Victim:
+        self.check(dataset)
+        if self.is_built_in:
+            return self._built_in_victim(dataset, seed)
+        undefended = bind(self.victim, dataset, self.output)
+        return self._defended_victim(undefended, seed) if self.defenses else undefended
+
+    def retrain(self, dataset: Dataset, seed: int, *, keep: bool) -> Model:
+        """The model alone. With `keep`, its weights may be cached."""
+        users = None if self.is_built_in else find_model(self.victim, dataset, self.output)
+        return self._best_on_validation(dataset, seed, users, keep)[1]
+
+    # From a trained model to a victim
+
+    def _built_in_victim(self, dataset: Dataset, seed: int) -> Victim:
+        built_in = self._built_in(dataset)
+        chosen, model = self._best_on_validation(dataset, seed, None, keep=True)
+        module: Any = model.function
+        layers = _without_purifiers(module)
+        forms = chosen._forms(model, dataset, differentiable=module, layers=layers)
+        forms = replace(forms, batches=built_in.batches)
+        return Victim(built_in.name, dataset, forms, defense=str(chosen))
+
+    def _defended_victim(self, undefended: Victim, seed: int) -> Victim:
+        dataset, layers = undefended.dataset, undefended.forms.layers
+        require_no_extras(undefended.model)
+        chosen, model = self._best_on_validation(dataset, seed, undefended.model, keep=True)
+        if layers is None or self._trains_the_model:
+            forms = chosen._forms(model, dataset, differentiable=None, layers=None)
+        else:  # a stock model behind purifiers is still the layers that we know
+            purified = Purified(layers, chosen.some(Purifier), factored=False)
+            forms = chosen._forms(model, dataset, differentiable=purified, layers=layers)
+        forms = replace(forms, batches=undefended.forms.batches)
+        return Victim(undefended.name, dataset, forms, str(chosen), undefended.notes)
+
+    def _forms(
+        self,
+        model: Model,
+        dataset: Dataset,
+        differentiable: GraphModel | None,
+        layers: GraphModel | None,
+    ) -> Forms:
+        if self.some(OwnPurifier):
+            probe(model, dataset)
+        if any(defense.ignores_edits for defense in self.defenses):
+            differentiable = None
+        if not all(purifier.local for purifier in self.some(Purifier)):
+            layers = None
+        return Forms(model, differentiable, layers, self._edge_filter(dataset))
+
+    def _edge_filter(self, dataset: Dataset) -> EdgeFilter | None:
         """What the first purifiers stop, as far as that can be said pair by pair."""
-        local = itertools.takewhile(lambda p: p.local, self.some(Purifier))
-        sieves = [purifier.sieve(dataset.x) for purifier in local]
-        return _AllOf(sieves) if sieves else None
+        local = itertools.takewhile(lambda purifier: purifier.local, self.some(Purifier))
+        filters = [purifier.edge_filter(dataset.x) for purifier in local]
+        return _AllOf(filters) if filters else None
 
-    def _model(self, dataset: Dataset, seed: int, own: Model | None, keep: bool) -> Model:
-        purifiers, methods = self.some(Purifier), self.some(Training)
-        trains = self.built_in or bool(methods) or bool(self.some(OwnTraining))
+    # From the data to a trained model
+
+    def _best_on_validation(
+        self, dataset: Dataset, seed: int, users: Model | None, keep: bool
+    ) -> tuple["Recipe", Model]:
+        """The definite settings that validate best, and the model that they give."""
+        dataset = dataset.with_split()
+        options = itertools.product(*(defense.candidates(dataset) for defense in self.defenses))
+        recipes = [replace(self, defenses=defenses) for defenses in options]
+        trained = ((recipe, recipe._model(dataset, seed, users, keep)) for recipe in recipes)
+        if len(recipes) == 1:
+            return next(trained)
+        return max(trained, key=lambda pair: pair[1].accuracy(dataset, dataset.scored("val")))
+
+    def _model(self, dataset: Dataset, seed: int, users: Model | None, keep: bool) -> Model:
+        if users is not None and not self._trains_the_model:
+            return Model.of_ours(self._with_purifiers(Own(users), dataset), dataset)
         with seeded(seed, self.device):
-            base = self._built(dataset) if own is None else Own(self._twin(own) if trains else own)
-            factored = dataset.graph.task == "node" and not methods
-            module = Purified(base, purifiers, factored) if purifiers else base
-            if keep and self.built_in and all(d.cacheable and d.is_ours for d in self.defenses):
-                architecture = feasible(Architecture.parse(self.victim), dataset)
-                key = (architecture, str(self), self._hides, dataset.digest, seed, self.device.type)
-                train_once(base, lambda: self._train(module, dataset), self._folder, *key)
-            elif trains:
+            base = self._untrained(dataset) if users is None else Own(self._copy_of(users))
+            module = self._with_purifiers(base, dataset)
+            cacheable = all(defense.cacheable and defense.is_ours for defense in self.defenses)
+            if keep and cacheable and self.is_built_in:
+                key = self._built_in(dataset).cache_key(str(self), self._hides_test_nodes)
+                key = (*key, dataset.digest, seed, self.device.type)
+                folder = self.folder or cache_folder("victims")
+                train_once(base, lambda: self._train(module, dataset), folder, *key)
+            else:
                 self._train(module, dataset)
-        if trains:
-            module.eval().requires_grad_(False)
-        return Model.of_ours(module, dataset)
+        return Model.of_ours(module.eval().requires_grad_(False), dataset)
+
+    def _built_in(self, dataset: Dataset) -> BuiltIn:
+        return BUILT_IN[dataset.task.labels](self.victim, dataset)
+
+    def _untrained(self, dataset: Dataset) -> GraphModel:
+        if designs := self.some(Design):
+            return placed(designs[0].build(dataset), dataset, self.device)
+        return self._built_in(dataset).build(self.device)
+
+    def _copy_of(self, users: Model) -> Model:
+        if not isinstance(self.victim, torch.nn.Module) or not users.dataset.classes:
+            raise Mismatch("training a copy of your model needs a torch module, and labels")
+        return users.with_function(self.stage.copy_to_train(self.victim, self.factory))
+
+    def _with_purifiers(self, base: GraphModel, dataset: Dataset) -> GraphModel:
+        if not (purifiers := self.some(Purifier)):
+            return base
+        # A training method works on a list of edges, and so does a batch of graphs.
+        factored = dataset.graph.num_parts == 1 and not self.some(Training)
+        return Purified(base, purifiers, factored)
 
     @property
-    def _hides(self) -> bool:
-        """Adversarial training could memorise the clean test graph, unless that is poisoned."""
-        designs = any(design.adversarial for design in self.some(Design))
-        trained = any(isinstance(defense, Training | OwnTraining) for defense in self.defenses)
-        return not self.poisoned and (designs or trained)
+    def _trains_the_model(self) -> bool:
+        return bool(self.some(Training) or self.some(OwnTraining))
 
-    def _built(self, dataset: Dataset) -> GraphModel:
-        for design in self.some(Design):
-            return placed(design.build(dataset), dataset, self.device)
-        sizes = (dataset.graph.task, dataset.x.shape[1], len(dataset.classes))
-        return placed(Architecture.parse(self.victim).network(*sizes), dataset, self.device)
+    @property
+    def _hides_test_nodes(self) -> bool:
+        adversarial = self._trains_the_model or any(d.adversarial for d in self.some(Design))
+        return adversarial and self.stage.hides_test_nodes
 
-    def _twin(self, own: Model) -> Model:
-        """A copy of the user's model to train."""
-        if not isinstance(self.victim, torch.nn.Module) or not own.dataset.classes:
-            raise Mismatch("training a copy of your model needs a torch module, and labels")
-        if self.poisoned:
-            return own.with_function(fresh_copy(self.victim, self.factory))
-        return own.with_function(trainable_copy(self.victim))
-
-    def _train(self, module: Any, dataset: Dataset) -> None:
-        base: Any = module.base if isinstance(module, Purified) else module
-        if self._hides and dataset.graph.task == "node":
+    def _train(self, module: GraphModel, dataset: Dataset) -> None:
+        base: Any = _without_purifiers(module)
+        built_in = self._built_in(dataset) if self.is_built_in else None
+        if self._hides_test_nodes and dataset.graph.num_parts == 1:  # other graphs are apart anyway
             dataset = dataset.among(np.setdiff1d(np.arange(dataset.graph.num_nodes), dataset.test))
         features = base.feature_form(dataset.x)
-        lesson = Lesson(dataset, features.tensor(dataset.x))
-        if module is not base:
-            lesson = replace(lesson, purify=module.purify)
-        if self.built_in:
-            architecture = feasible(Architecture.parse(self.victim), dataset)
-            lesson = replace(lesson, epochs=architecture.epochs)
-            if architecture.name == "fastgcn":
-                thinned = sifted(dataset, self._sieve(dataset))
-                return train_by_sampling(base, replace(lesson, dataset=thinned))
+        epochs = built_in.epochs if built_in else None
+        setup = TrainingSetup(dataset, features.tensor(dataset.x), epochs)
+        if isinstance(module, Purified):
+            setup = replace(setup, purify=module.purify)
         for method in self.some(Training):
-            lesson = replace(lesson, loss=method.loss(lesson))
+            setup = replace(setup, loss=method.loss(setup))
         with inference(base.modules()):  # for its switch of graph caches; training sets the mode
-            for own in self.some(OwnTraining):
-                trained = module if self.built_in else base.model.function
-                return own.train(trained, dataset, features)
-            for design in self.some(Design):
-                return design.train(base, lesson)
-            return train(base, lesson)
+            if functions := self.some(OwnTraining):
+                functions[0].train(
+                    base.model.function if built_in is None else module, dataset, features
+                )
+            elif designs := self.some(Design):
+                designs[0].train(base, setup)
+            elif built_in is None:
+                BUILT_IN[dataset.task.labels].train_any(base, setup)
+            else:
+                built_in.train(base, setup, self._edge_filter(dataset))
+
+
+def _without_purifiers(module: GraphModel) -> GraphModel:
+    return module.base if isinstance(module, Purified) else module
 
 
 @dataclass(frozen=True)
 class _AllOf:
-    sieves: list[Sieve]
+    filters: list[EdgeFilter]
 
     def __call__(self, pairs: np.ndarray) -> np.ndarray:
-        return np.logical_and.reduce([sieve(pairs) for sieve in self.sieves])
+        return np.logical_and.reduce([passes(pairs) for passes in self.filters])

@@ -10,15 +10,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from graphattack_env.core.dataset import Dataset
-from graphattack_env.core.settings import require_counts, require_numbers
+from graphattack_env.core.settings import Amount, Positive
+from graphattack_env.data.dataset import Dataset
 from graphattack_env.defenses.kinds import Design
-from graphattack_env.victims.links import GraphModel, Links
-from graphattack_env.victims.training import Lesson, Step, train
+from graphattack_env.victims.operators import EdgeOperator, GraphModel
+from graphattack_env.victims.training import Step, TrainingSetup, train_on_nodes
 
 
 class GaussianGCN(GraphModel):
-    depth = 2
+    depth, stackable = 2, True
 
     def __init__(self, features: int, width: int, classes: int, gamma: float) -> None:
         super().__init__()
@@ -30,14 +30,14 @@ class GaussianGCN(GraphModel):
         mean, variance = self.first(self.scaled(x)).chunk(2, dim=1)
         return F.elu(mean), variance.relu()
 
-    def propagate(self, x: Tensor, links: Links, batch: Tensor | None) -> Tensor:
+    def propagate(self, x: Tensor, adjacency: EdgeOperator, batch: Tensor | None) -> Tensor:
         mean, variance = self.embed(x)
-        inverse = 1 / (links.degrees(mean) + 1)
+        inverse = 1 / (adjacency.degrees(mean) + 1)
 
         def attend(mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
             attention = (-self.gamma * variance).exp()
-            spread = links.smooth(variance * attention**2, inverse).relu()
-            return links.smooth(mean * attention, inverse.sqrt()), spread
+            spread = adjacency.smooth(variance * attention**2, inverse).relu()
+            return adjacency.smooth(mean * attention, inverse.sqrt()), spread
 
         mean, variance = attend(mean, variance)
         mean, variance = (F.dropout(h, 0.6, self.training) for h in (mean, variance))
@@ -47,23 +47,19 @@ class GaussianGCN(GraphModel):
 
 @dataclass(frozen=True)
 class RGCN(Design):
-    width: int = 32
-    gamma: float = 1.0
-    kl: float = 5e-4
+    width: Positive = 32
+    gamma: Amount = 1.0
+    kl: Amount = 5e-4
 
     name = "rgcn"
-
-    def __post_init__(self) -> None:
-        require_counts(width=self.width)
-        require_numbers(gamma=self.gamma, kl=self.kl)
 
     def build(self, dataset: Dataset) -> GraphModel:
         return GaussianGCN(dataset.x.shape[1], self.width, len(dataset.classes), self.gamma)
 
-    def train(self, model: GaussianGCN, lesson: Lesson) -> None:
+    def train(self, model: GaussianGCN, setup: TrainingSetup) -> None:
         def loss(_: GraphModel, step: Step) -> Tensor:
             mean, variance = model.embed(step.x)
             divergence = (mean**2 + variance - (variance + 1e-8).log()).mean(1).sum() / 2
-            return lesson.loss(model, step) + self.kl * divergence
+            return setup.loss(model, step) + self.kl * divergence
 
-        train(model, replace(lesson, loss=loss))
+        train_on_nodes(model, replace(setup, loss=loss))

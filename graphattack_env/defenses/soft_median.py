@@ -1,16 +1,18 @@
 """Soft-median aggregation (Geisler et al. 2021): messages far from their median count for less."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import torch
 import torch.nn.functional as F
+from msgspec import Meta
 from torch import Tensor, nn
 from torch_geometric.utils import scatter
 
-from graphattack_env.core.dataset import Dataset
-from graphattack_env.core.settings import require_counts, require_numbers
+from graphattack_env.core.settings import Positive
+from graphattack_env.data.dataset import Dataset
 from graphattack_env.defenses.kinds import Design
-from graphattack_env.victims.links import GraphModel, Links, neighbour_sum
+from graphattack_env.victims.operators import EdgeOperator, GraphModel, neighbour_sum
 
 
 def weighted_median(z: Tensor, edges: Tensor, weight: Tensor) -> Tensor:
@@ -26,7 +28,7 @@ def weighted_median(z: Tensor, edges: Tensor, weight: Tensor) -> Tensor:
 
 
 class SoftMedianGCN(GraphModel):
-    depth = 2
+    depth, stackable = 2, True
     taped = linear = False
 
     def __init__(self, features: int, width: int, classes: int, temperature: float) -> None:
@@ -34,12 +36,12 @@ class SoftMedianGCN(GraphModel):
         self.first, self.second = nn.Linear(features, width), nn.Linear(width, classes)
         self.temperature, self.first_hidden = temperature, nn.Identity()
 
-    def propagate(self, x: Tensor, links: Links, batch: Tensor | None) -> Tensor:
+    def propagate(self, x: Tensor, adjacency: EdgeOperator, batch: Tensor | None) -> Tensor:
         z = self.first(self.scaled(x))
         loops = torch.arange(len(z), device=z.device).expand(2, -1)
-        source, sink = edges = torch.cat([links.edge_index, loops], dim=1)
-        scale = (links.degrees(z)[:, 0] + 1).rsqrt()
-        weight = torch.cat([links.weights(z), z.new_ones(len(z))]) * scale[source] * scale[sink]
+        source, sink = edges = torch.cat([adjacency.edge_index, loops], dim=1)
+        scale = (adjacency.degrees(z)[:, 0] + 1).rsqrt()
+        weight = torch.cat([adjacency.weights(z), z.new_ones(len(z))]) * scale[source] * scale[sink]
 
         def aggregate(z: Tensor) -> Tensor:
             gaps = z.index_select(0, source) - weighted_median(z, edges, weight)[sink]
@@ -56,16 +58,12 @@ class SoftMedianGCN(GraphModel):
 
 @dataclass(frozen=True)
 class SoftMedian(Design):
-    temperature: float = 0.5  # near 0 it is a median, and when large a GCN's mean
-    width: int = 16
+    temperature: Annotated[float, Meta(gt=0)] = (
+        0.5  # near 0 it is a median, and when large a GCN's mean
+    )
+    width: Positive = 16
 
     name = "soft-median"
-
-    def __post_init__(self) -> None:
-        require_counts(width=self.width)
-        require_numbers(temperature=self.temperature)
-        if not self.temperature:
-            raise ValueError("temperature must be above 0")
 
     def build(self, dataset: Dataset) -> GraphModel:
         return SoftMedianGCN(dataset.x.shape[1], self.width, len(dataset.classes), self.temperature)

@@ -8,19 +8,20 @@ That weakness belongs to the published defense. `floor=1` removes it.
 """
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import scipy.sparse as sp
 import torch
+from msgspec import Meta
 from scipy.sparse.linalg import eigsh
 from torch import Tensor
 
-from graphattack_env.core.dataset import Dataset
-from graphattack_env.core.settings import require_counts, require_numbers
-from graphattack_env.core.threat import Mismatch
+from graphattack_env.core.settings import Positive, Share
+from graphattack_env.core.traits import Mismatch
+from graphattack_env.data.dataset import Dataset
 from graphattack_env.defenses.kinds import AUTO, Purifier
-from graphattack_env.victims.links import Links, mirrored
+from graphattack_env.victims.operators import EdgeOperator, mirrored
 
 RANKS = (15, 50, 100, 200)
 DENSE_NODES = 400
@@ -29,7 +30,7 @@ REFINEMENTS = 4  # terms of the series for how the eigenvectors turn
 
 
 @dataclass(frozen=True)
-class LowRank(Links):
+class LowRank(EdgeOperator):
     """The matrix `left·rightᵀ`."""
 
     left: Tensor = field(kw_only=True)
@@ -49,50 +50,42 @@ class LowRank(Links):
 
 @dataclass(frozen=True)
 class SVD(Purifier):
-    rank: Any = 50  # at most half the number of nodes is used; or "auto"
-    cutoff: float = 0.1
-    floor: float = 1e-4  # under 1 + degree
+    rank: Positive | Literal["auto"] = 50  # at most half the number of nodes is used
+    cutoff: Share = 0.1
+    floor: Annotated[float, Meta(ge=1e-6)] = 1e-4  # under 1 + degree
 
     name = "svd"
-
-    def __post_init__(self) -> None:
-        require_numbers(1, cutoff=self.cutoff)
-        require_numbers(floor=self.floor)
-        if self.floor < 1e-6:
-            raise ValueError(f"floor must be at least 1e-6, not {self.floor!r}")
-        if self.rank != AUTO:
-            require_counts(rank=self.rank)
 
     def candidates(self, dataset: Dataset) -> list[Any]:
         if self.rank != AUTO:
             return [self]
-        half = dataset.graph.num_nodes // max(1, len(dataset.graph.adjacency.parts) - 1) // 2
+        half = dataset.graph.num_nodes // dataset.graph.num_parts // 2
         ranks = RANKS if half >= RANKS[-1] else sorted({max(1, half * n // 4) for n in (1, 2, 4)})
         return [replace(self, rank=rank) for rank in ranks]
 
-    def purify(self, x: Tensor, links: Links, factored: bool) -> Links:
+    def purify(self, x: Tensor, adjacency: EdgeOperator, factored: bool) -> EdgeOperator:
         like = x if x.is_floating_point() else x.float()
         values, vectors = (
-            torch.as_tensor(part).to(like) for part in self._leading(links, len(like))
+            torch.as_tensor(part).to(like) for part in self._leading(adjacency, len(like))
         )
         left, right = vectors * values, vectors
-        if links.weight is not None and links.weight.requires_grad:
+        if adjacency.weight is not None and adjacency.weight.requires_grad:
             # The same matrix, with the right derivative: how each vector turns out of their span.
-            image = first = links.sum(vectors)
+            image = first = adjacency.sum(vectors)
             for turn in range(REFINEMENTS):
-                image = links.sum(right) if turn else image
+                image = adjacency.sum(right) if turn else image
                 right = vectors + (image - vectors @ (vectors.T @ image)) / values
             left = right @ (vectors.T @ first)
         if factored:
-            return LowRank(links.edge_index[:, :0], left=left, right=right, floor=self.floor)
+            return LowRank(adjacency.edge_index[:, :0], left=left, right=right, floor=self.floor)
         return self._listed(left, right)
 
-    def _leading(self, links: Links, nodes: int) -> tuple[np.ndarray, np.ndarray]:
+    def _leading(self, adjacency: EdgeOperator, nodes: int) -> tuple[np.ndarray, np.ndarray]:
         """The eigenvalues of largest size, which are the singular values, and their vectors."""
-        weight = links.weights(torch.empty(0)).detach().cpu().double().numpy()
-        matrix = sp.csr_array((weight, tuple(links.edge_index.cpu().numpy())), (nodes, nodes))
+        weight = adjacency.weights(torch.empty(0)).detach().cpu().double().numpy()
+        matrix = sp.csr_array((weight, tuple(adjacency.edge_index.cpu().numpy())), (nodes, nodes))
         matrix.eliminate_zeros()
-        rank = min(self.rank, max(1, nodes // 2))
+        rank = min(int(self.rank), max(1, nodes // 2))
         if nodes <= DENSE_NODES:
             values, vectors = np.linalg.eigh(matrix.toarray())
         elif matrix.nnz:
@@ -105,7 +98,7 @@ class SVD(Purifier):
         kept = np.abs(values) > sizes[rank] + 1e-6
         return values[kept], vectors[:, kept]
 
-    def _listed(self, left: Tensor, right: Tensor) -> Links:
+    def _listed(self, left: Tensor, right: Tensor) -> EdgeOperator:
         if len(left) > LISTED_NODES:
             raise Mismatch(
                 f"this model needs svd's edges listed, which takes N² steps, and the limit is "
@@ -117,4 +110,4 @@ class SVD(Purifier):
             blocks.append(large.triu(start + 1).nonzero() + large.new_tensor([start, 0], dtype=int))  # type: ignore[arg-type]
         u, v = pairs = torch.cat(blocks).T
         weight = torch.linalg.vecdot(left[u], right[v]).clamp(max=1)
-        return Links(mirrored(pairs), weight.repeat(2))
+        return EdgeOperator(mirrored(pairs), weight.repeat(2))

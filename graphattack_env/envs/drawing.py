@@ -10,9 +10,11 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from graphattack_env.core.flips import flipped_features, flipped_pairs, touched_nodes
 from graphattack_env.core.graph import Graph
 from graphattack_env.core.storage import atomic
 from graphattack_env.envs.problem import Problem
+from graphattack_env.tasks.display import Focus
 
 MAX_NODES = 40
 EDGE_STYLES = {
@@ -24,15 +26,13 @@ PALETTE = [*colormaps["Set2"](range(8)), *colormaps["Set3"](range(12))]
 
 
 def draw_case(problem: Problem, target: int, flips: np.ndarray) -> Figure:
-    dataset, graph = problem.dataset, problem.dataset.graph
-    of_nodes = graph.task == "node"
-    title = _title(problem, target, flips)
-    if problem.threat.whole and len(flips):  # show the node with the most edits, and those edits
-        target = int(np.bincount(flips[flips < graph.num_nodes]).argmax())
-    flipped = np.bincount(graph.featural(flips)[:, 0], minlength=graph.num_nodes)
-    flips = graph.structural(flips)
-    own = flips[(flips == target).any(axis=1)] if problem.threat.whole else flips
-    nodes = _neighbourhood(graph, target, [*own.ravel().tolist(), *flipped.nonzero()[0].tolist()])
+    dataset, task, graph = problem.dataset, problem.task, problem.dataset.graph
+    display = task.display(graph, task.cases)
+    title = display.title(lambda: _story(problem, target, flips), flips)
+    focus = display.focus(target, flips)
+    flipped = np.bincount(flipped_features(flips)[:, 0], minlength=graph.num_nodes)
+    nodes = _neighbourhood(graph, focus)
+    flips = flipped_pairs(flips)
     flips = flips[np.isin(flips, nodes).all(axis=1)]
     picture = nx.Graph()
     picture.add_nodes_from(nodes)
@@ -53,16 +53,14 @@ def draw_case(problem: Problem, target: int, flips: np.ndarray) -> Figure:
         bend = (style == "added") * along * (1 - along) * (places[v] - places[u])[::-1] * [-1, 1]
         line = places[u] + along * (places[v] - places[u]) + bend
         axes.plot(*line.T, **EDGE_STYLES[style])  # type: ignore[arg-type]
-    groups = problem.victim.clean[nodes if of_nodes else [target] * len(nodes)].argmax(axis=1)
-    groups = graph.part_of(nodes) if graph.task == "link" else groups
+    groups = display.colours(target, nodes, problem.predictions)
     edited = set(flips.ravel().tolist())
     for v, label in zip(nodes, groups, strict=True):
-        starred = v in graph.centres(target)
+        starred = v in focus.starred
         look = {"marker": "*", "markersize": 28} if starred else {"marker": "o", "markersize": 13}
         axes.plot(*places[v], color=_colour(label), markeredgecolor="0.25", zorder=3, **look)  # type: ignore[arg-type]
         if starred or v in edited or flipped[v]:
-            name = graph.node_id(target, v)
-            name = _short(name[1] if graph.task == "link" else name)
+            name = _short(display.node_name(task.node_id(target, v)))
             name += f" (features flipped: {flipped[v]})" if flipped[v] else ""
             rise = sum(places[w][1] - places[v][1] for w in flips[(flips == v).any(1)].ravel())
             offset = (0, (-1 if rise > 0 else 1) * (21 if starred else 16))  # away from its edits
@@ -80,8 +78,7 @@ def draw_case(problem: Problem, target: int, flips: np.ndarray) -> Figure:
         dot = Line2D(
             [], [], marker="o", linestyle="", color=_colour(label), markersize=10, mec="0.25"
         )
-        name = f"predicted {_short(dataset.class_name(label))}"
-        keys[f"snapshot {label}" if graph.task == "link" else name] = dot
+        keys[display.colour_name(label, lambda index: _short(dataset.class_name(index)))] = dot
     legend = figure.legend(keys.values(), keys, loc="outside right center", frameon=False)
     for entry in legend.get_texts():
         entry.set_parse_math(False)
@@ -101,17 +98,11 @@ def save_figure(figure: Figure, path: str | Path) -> None:
         figure.savefig(draft, format=Path(path).suffix[1:] or "png")
 
 
-def _neighbourhood(graph: Graph, target: int, ends: list[int]) -> list[int]:
-    """The target and the ends of the edits, then the nodes nearest to them."""
-    everything = graph.nodes_of(target)
-    if graph.task == "graph" and len(everything) <= MAX_NODES:
-        return list(everything)
-    centres = graph.centres(target)
-    if graph.task == "link":  # in the latest snapshot, and in those with edits
-        centres = centres[np.isin(graph.part_of(centres), graph.part_of([centres[-1], *ends]))]
-    centre = centres.tolist() or ([] if ends else [everything.start])
-    shown = dict.fromkeys([*centre, *ends[: 2 * MAX_NODES]])
-    for _ in range(MAX_NODES if graph.task == "graph" else 2):
+def _neighbourhood(graph: Graph, focus: Focus) -> list[int]:
+    """The nodes in focus and those of its edits, then the nodes nearest to them."""
+    edited = touched_nodes(focus.flips).ravel().tolist()
+    shown = dict.fromkeys([*focus.others, *focus.starred, *edited[: 2 * MAX_NODES]])
+    for _ in range(focus.hops):
         rows = [graph.neighbours(v)[:MAX_NODES].tolist() for v in shown]
         # In turns, so that one hub does not fill the picture.
         for _, v in sorted((rank, v) for row in rows for rank, v in enumerate(row)):
@@ -120,16 +111,14 @@ def _neighbourhood(graph: Graph, target: int, ends: list[int]) -> list[int]:
     return list(shown)
 
 
-def _title(problem: Problem, target: int, flips: np.ndarray) -> str:
-    dataset, graph, victim = problem.dataset, problem.dataset.graph, problem.scorer
-    if problem.threat.whole:
-        return f"{len(flips):,} edits: around the node with the most"
-    title = f"{graph.task.title()} {_short(graph.case_id(target))}: "
-    title += f"predicted {_short(dataset.class_name(victim.clean[target].argmax()))}"
+def _story(problem: Problem, target: int, flips: np.ndarray) -> str:
+    task, class_name = problem.task, problem.dataset.class_name
+    story = f"{task.labels.title()} {_short(task.case_id(target))}: "
+    story += f"predicted {_short(class_name(problem.predictions[target]))}"
     if len(flips):
-        after = _short(dataset.class_name(victim.plain(target, flips).argmax()))
-        title += f" before, {after} after {len(flips)} edit{'s' * (len(flips) > 1)}"
-    return title
+        after = _short(class_name(problem.goal.predict(problem.scorer.plain(target, flips))))
+        story += f" before, {after} after {len(flips)} edit{'s' * (len(flips) > 1)}"
+    return story
 
 
 def _colour(label: int) -> str:

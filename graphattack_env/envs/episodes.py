@@ -5,25 +5,27 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from graphattack_env.core.graph import Edit, as_flips
+from graphattack_env.core import flips as flip_rows
 from graphattack_env.core.nodeset import workspace
-from graphattack_env.core.oracle import Oracle
 from graphattack_env.core.threads import Entries, threads_for
-from graphattack_env.envs.columns import BOUND, COLUMNS, WIDTH
-from graphattack_env.envs.problem import Problem
+from graphattack_env.envs.game import Game
 from graphattack_env.envs.transitions import (
     STATUS,
-    Boards,
+    EpisodeBuffers,
+    Setting,
     advance,
     all_below,
     copy_rows,
     moves_in_window,
     start,
 )
-from graphattack_env.envs.window import CLOSENESS
+from graphattack_env.moves.move import Edit
+from graphattack_env.moves.registry import to_edits
+from graphattack_env.observations.columns import BOUND, WIDTH
+from graphattack_env.observations.observer import GRAIN, Windows
+from graphattack_env.threats.oracle import Oracle
 
 Observation = dict[str, np.ndarray]
-GRAIN = 16  # episodes that are worth another thread
 
 
 def as_actions(actions: Any) -> np.ndarray:
@@ -37,26 +39,39 @@ def as_actions(actions: Any) -> np.ndarray:
 class Episodes:
     """Kernels trust the boards and check no index in them, so no user is given a view of one."""
 
-    def __init__(self, problem: Problem, count: int, oracle: Oracle) -> None:
-        self.threat, self.frame, self.table = problem.threat, problem.frame, problem.table
-        self.graph, self.rules = self.threat.graph, self.threat.rules
+    def __init__(self, game: Game, count: int, oracle: Oracle) -> None:
+        self.threat, self.task, self.limits = game.threat, oracle.task, game.limits
+        self.observer, self.plan = game.observer, game.window_plan
         self.oracle, self._entries = oracle, Entries()
-        self.columns = COLUMNS[self.graph.task]
+        self.setting = Setting(
+            move=self.threat.move.for_kernels,
+            rules=self.threat.rules,
+            most_moves=self.limits.moves,
+            most_edges=self.limits.clean_edges,
+            failure_reward=self.task.failure_reward,
+        )
+        self._nodes = self.task.graph.num_nodes
+        self.columns = self.observer.columns
         self.picks = self.threat.flips_per_move + 1
-        slots, flips = self.frame.nodes, self.frame.moves * self.threat.flips_per_move
-        self.boards = Boards(
+        slots, flips = self.limits.nodes, self.limits.moves * self.threat.flips_per_move
+        self.buffers = EpisodeBuffers(
             targets=np.zeros(count, np.int64),
             status=np.zeros(count, STATUS),
             window=np.zeros((count, slots), np.int32),
-            flips=np.full((count, flips, 2), -1, np.int32),
+            closeness=np.zeros((count, slots), np.float32),
+            flips=np.full((count, flips, flip_rows.WIDTH), flip_rows.PADDING, np.int32),
             nodes=np.zeros((count, slots, WIDTH), np.float32),
-            edges=np.full((count, self.frame.edges, 2), -1, np.int16),
+            edges=np.full((count, self.limits.edges, 2), -1, np.int16),
             sizes=np.zeros((count, 2), np.int32),
             progress=np.zeros((count, 3), np.float32),
             mask=np.zeros((count, slots), np.int8),
             rewards=np.zeros(count),
             done=np.ones(count, bool),
             due=np.zeros(count, bool),
+        )
+        buffers = self.buffers
+        self._windows = Windows(
+            buffers.targets, buffers.window, buffers.closeness, buffers.sizes, buffers.nodes
         )
         self._reused: Observation | None = None
         self.fooled = np.zeros(count, bool)
@@ -67,7 +82,7 @@ class Episodes:
             self.scores = np.zeros((count, self._clean_scores.shape[1]), self._clean_scores.dtype)
 
     def observation_space(self) -> spaces.Space[Any]:
-        slots, edges = self.frame.nodes, self.frame.edges
+        slots, edges = self.limits.nodes, self.limits.edges
         return spaces.Dict(
             action_mask=spaces.MultiBinary(slots),
             edges=spaces.Box(-1, slots - 1, (2 * edges,), np.int16),
@@ -77,24 +92,24 @@ class Episodes:
         )
 
     def observe(self, episode: int) -> Observation:
-        boards = self.boards
+        buffers = self.buffers
         return {
-            "action_mask": boards.mask[episode].copy(),
-            "edges": boards.edges[episode].flatten(),
-            "nodes": boards.nodes[episode].flatten(),
-            "progress": boards.progress[episode].copy(),
-            "sizes": boards.sizes[episode].copy(),
+            "action_mask": buffers.mask[episode].copy(),
+            "edges": buffers.edges[episode].flatten(),
+            "nodes": buffers.nodes[episode].flatten(),
+            "progress": buffers.progress[episode].copy(),
+            "sizes": buffers.sizes[episode].copy(),
         }
 
     def views(self) -> Observation:
         """Every episode's observation without a copy, for the package's own code to read."""
-        boards, count = self.boards, len(self.boards.mask)
+        buffers, count = self.buffers, len(self.buffers.mask)
         return {
-            "action_mask": boards.mask,
-            "edges": boards.edges.reshape(count, -1),
-            "nodes": boards.nodes.reshape(count, -1),
-            "progress": boards.progress,
-            "sizes": boards.sizes,
+            "action_mask": buffers.mask,
+            "edges": buffers.edges.reshape(count, -1),
+            "nodes": buffers.nodes.reshape(count, -1),
+            "progress": buffers.progress,
+            "sizes": buffers.sizes,
         }
 
     def observe_all(self, reuse: bool = False) -> Observation:
@@ -115,21 +130,13 @@ class Episodes:
         return copies
 
     def start(self, episodes: np.ndarray, targets: np.ndarray, keep_window: bool = False) -> None:
-        if targets.shape != episodes.shape or not all_below(targets, self.graph.num_cases):
+        if targets.shape != episodes.shape or not all_below(targets, self.task.num_cases):
             raise ValueError(f"expected one of the cases for each episode, not {targets}")
         threads = threads_for(len(episodes), GRAIN)
-        setting = (self.rules, self.frame, self.table, self.boards)
-        sets = workspace(len(self.table), threads)
-        start(
-            threads,
-            len(episodes),
-            *setting,
-            sets,
-            episodes,
-            targets,
-            keep_window,
-            entries=self._entries,
-        )
+        sets = workspace(self._nodes, threads)
+        arguments = (self.setting, self.plan, self.buffers, sets, episodes, targets, keep_window)
+        start(threads, len(episodes), *arguments, entries=self._entries)
+        self.observer.fill(self._windows, episodes)
         self.fooled[episodes], self.queries[episodes] = False, 0
         if self.scores is not None:
             self.scores[episodes] = self._clean_scores[targets]
@@ -138,75 +145,72 @@ class Episodes:
         """Advance every unfinished episode. Its reward and its end are then on the boards."""
         if actions.shape != self.fooled.shape:
             raise ValueError(f"expected {len(self.fooled)} actions, not shape {actions.shape}")
-        boards, threads = self.boards, threads_for(len(actions), GRAIN)
-        sets = workspace(len(self.table), threads)
-        advance(threads, len(actions), self.rules, boards, sets, actions, entries=self._entries)
-        (due,) = boards.due.nonzero()
-        if self.threat.whole:
-            return self._reward_groups(due)
+        buffers, threads = self.buffers, threads_for(len(actions), GRAIN)
+        sets = workspace(self._nodes, threads)
+        advance(threads, len(actions), self.setting, buffers, sets, actions, entries=self._entries)
+        (due,) = buffers.due.nonzero()
         if self.oracle.max_queries is not None:
-            due = due[self.oracle.remaining(boards.targets[due]) > 0]
-        if not len(due):
-            return
-        targets, flips = boards.targets[due], boards.flips.take(due, axis=0)
-        if self.scores is None:
-            labels = self.oracle.labels(targets, flips)
-        else:
-            self.scores[due] = self.oracle.scores(targets, flips)
-            labels = self.scores[due].argmax(axis=1)
-        self.queries[due] += 1
-        won = due[labels != self.oracle.clean_labels[targets]]
-        if len(won):
-            boards.rewards[won], boards.done[won], self.fooled[won] = 1, True, True
+            due = due[self.oracle.remaining(buffers.targets[due]) > 0]
+        if len(due):
+            self._ask(due)
 
-    def _reward_groups(self, due: np.ndarray) -> None:
-        oracle, rewards = self.oracle, self.boards.rewards
-        rewards[:] = 0
-        for e in due.tolist() if oracle.group is not None else ():
-            changed = oracle.group_labels(self.flips(e)) != oracle.clean_labels[oracle.group]
-            rewards[e], self.fooled[e], self.queries[e] = changed.mean(), changed.any(), 1
+    def _ask(self, due: np.ndarray) -> None:
+        """Show some episodes' edits to the victim, and end those that have won."""
+        buffers, oracle = self.buffers, self.oracle
+        targets, flips = buffers.targets[due], buffers.flips.take(due, axis=0)
+        if self.scores is None:
+            labels = oracle.labels(targets, flips)
+        else:
+            outputs = oracle.scores(targets, flips)
+            self.scores[due] = self.task.own_outputs(outputs, self.scores[due])
+            labels = oracle.goal.predict(outputs)
+        self.queries[due] += 1
+        success = self.task.success(oracle.won(targets, labels))
+        (hits,) = success.nonzero()
+        if len(hits):
+            won = due[hits]
+            buffers.rewards[won], buffers.done[won], self.fooled[won] = success[hits], True, True
 
     def reveal(self, episode: int, nodes: np.ndarray) -> None:
         """Start a fresh episode again, with some nodes in place of the farthest of its window."""
-        boards, target = self.boards, self.boards.targets[episode]
-        shown = boards.window[episode, : boards.sizes[episode, 0]]
+        buffers, target = self.buffers, self.buffers.targets[episode]
+        shown = buffers.window[episode, : buffers.sizes[episode, 0]]
         wanted = np.union1d(nodes, shown[:1])
-        if len(wanted) > self.frame.nodes:
+        if len(wanted) > self.limits.nodes:
             raise ValueError(f"these edits touch {len(wanted):,} nodes; pass a window that large")
-        others = shown[~np.isin(shown, wanted)][: self.frame.nodes - len(wanted)]
+        others = shown[~np.isin(shown, wanted)][: self.limits.nodes - len(wanted)]
         window = np.append(shown[np.isin(shown, [*wanted, *others])], np.setdiff1d(wanted, shown))
         near = np.isin(window, self.threat.near(target))
         window = window[np.argsort(~near, kind="stable")]
-        closeness = np.zeros(self.graph.num_nodes, np.float32)
-        closeness[shown] = boards.nodes[episode, : len(shown), CLOSENESS]
-        boards.window[episode, : len(window)], boards.sizes[episode, 0] = window, len(window)
-        boards.status["near"][episode] = near.sum()
+        closeness = np.zeros(self._nodes, np.float32)
+        closeness[shown] = buffers.closeness[episode, : len(shown)]
+        buffers.window[episode, : len(window)], buffers.sizes[episode, 0] = window, len(window)
+        buffers.closeness[episode, : len(window)] = closeness[window]
+        buffers.status["near"][episode] = near.sum()
         self.start(np.array([episode]), np.array([target]), keep_window=True)
-        if self.graph.task != "graph":
-            boards.nodes[episode, : len(window), CLOSENESS] = closeness[window]
 
     def branch(self, parents: np.ndarray) -> None:
         """Make each episode a copy of its parent, as a search over picks needs."""
-        for array in self.boards:
+        for array in self.buffers:
             array[:] = array[parents]
 
     def flips(self, episode: int) -> np.ndarray:
-        return self.boards.flips[episode, : self.boards.status["flips"][episode]].copy()
+        return self.buffers.flips[episode, : self.buffers.status["flips"][episode]].copy()
 
     def edits(self, episode: int) -> list[Edit]:
-        return self.graph.edits(self.boards.targets[episode], self.flips(episode))
+        return to_edits(self.task, self.buffers.targets[episode], self.flips(episode))
 
     def window(self, episode: int) -> list[Any]:
         """The user's id of the node in each slot."""
-        target, count = self.boards.targets[episode], self.boards.sizes[episode, 0]
-        return [self.graph.node_id(target, v) for v in self.boards.window[episode, :count]]
+        target, count = self.buffers.targets[episode], self.buffers.sizes[episode, 0]
+        return [self.task.node_id(target, v) for v in self.buffers.window[episode, :count]]
 
     def hides_moves(self, episode: int) -> bool:
         """Whether the window of a fresh episode leaves out a legal first move."""
-        if self.boards.sizes[episode, 0] < self.frame.nodes:
-            return self.threat.columns > 0  # an agent picks nodes, and never a feature
-        shown = moves_in_window(self.rules, self.boards, workspace(len(self.table))[0], episode)
-        return shown < self.threat.count_moves(self.boards.targets[episode], as_flips())
+        if self.buffers.sizes[episode, 0] < self.limits.nodes:
+            return bool(self.threat.other_moves)  # an agent plays none of those
+        shown = moves_in_window(self.setting, self.buffers, workspace(self._nodes)[0], episode)
+        return shown < self.threat.count_moves(self.buffers.targets[episode], flip_rows.no_flips())
 
 
 def _empty_like(observation: Observation) -> Observation:

@@ -1,53 +1,57 @@
-"""Everything that an environment's keywords stand for: data, victim, threat and window."""
+"""Everything that an environment's keywords stand for: data, victim, threat, goal and stage."""
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
-import torch
+from msgspec import Meta
 
-from graphattack_env.core.dataset import Dataset
 from graphattack_env.core.naming import unknown
-from graphattack_env.core.oracle import GROUP, Oracle
 from graphattack_env.core.progress import console
-from graphattack_env.core.rules import ANYWHERE
-from graphattack_env.core.settings import require_among
-from graphattack_env.core.threat import Budget, Mismatch, Threat, is_count
-from graphattack_env.data.history import load_history
-from graphattack_env.data.load import load_dataset
-from graphattack_env.defenses.poisoning import Poisoning
+from graphattack_env.core.settings import Checked, Count
+from graphattack_env.core.traits import Mismatch
+from graphattack_env.data.dataset import Dataset
+from graphattack_env.data.load import load_for
 from graphattack_env.defenses.recipe import Recipe
-from graphattack_env.envs.columns import node_table
-from graphattack_env.envs.registration import KINDS, Kind
-from graphattack_env.envs.window import Frame
-from graphattack_env.victims.outputs import OUTPUTS
+from graphattack_env.envs.devices import find_device
+from graphattack_env.envs.game import Game
+from graphattack_env.envs.table import Row, nearest_row
+from graphattack_env.envs.window import window_limits
+from graphattack_env.goals.goal import Goal
+from graphattack_env.goals.registry import DEFAULT_GOAL, find_goal
+from graphattack_env.moves.feature_flip import FeatureFlip
+from graphattack_env.moves.registry import MOVES
+from graphattack_env.stages.registry import find_stage
+from graphattack_env.stages.stage import Stage, StagedScorer
+from graphattack_env.tasks.registry import TASKS
+from graphattack_env.tasks.task import Task
+from graphattack_env.threats.oracle import Oracle
+from graphattack_env.threats.threat import Threat
 from graphattack_env.victims.victim import Victim
 
 DEFAULT = "default"
-MAX_WINDOW = 32_000
-POISONED_RUNS = 5
-EDGES_PER_NODE = 4
 
 
 @dataclass(frozen=True)
-class Keywords:
+class Keywords(Checked):
     """The keywords of `gym.make`. docs/environments.md describes them."""
 
     dataset: Any = None
     victim: Any = None
-    output: str | None = None
-    budget: Budget = DEFAULT
+    output: Literal["logits", "probabilities", "labels"] | None = None
+    goal: str = DEFAULT_GOAL
+    budget: Any = DEFAULT
     edits: str = "both"
     hops: Any = DEFAULT
     radius: Any = DEFAULT
     feature_flips: bool = False
-    feedback: str = "label"
+    feedback: Literal["label", "scores"] = "label"
     defense: Any = None
-    poisoned: bool | int = False
-    victim_seed: int = 0
-    window: int | None = None
-    device: str = "cpu"
+    poisoned: bool | Count = False
+    victim_seed: Count = 0
+    window: Annotated[int, Meta(ge=3, le=32_000)] | None = None
+    device: Any = "cpu"
 
     @classmethod
     def parse(cls, given: dict[str, Any]) -> "Keywords":
@@ -57,173 +61,151 @@ class Keywords:
                 raise TypeError(unknown("keyword", name, [*known, "split", "render_mode"]))
         return cls(**given)
 
-    def __post_init__(self) -> None:
-        if self.feedback not in ("label", "scores"):
-            raise ValueError(f"feedback must be 'label' or 'scores', not {self.feedback!r}")
-        if self.output is not None:
-            require_among(OUTPUTS, output=self.output)
-        if not isinstance(self.feature_flips, bool):
-            raise ValueError(f"feature_flips must be True or False, not {self.feature_flips!r}")
-        if not (isinstance(self.poisoned, bool) or is_count(self.poisoned)):
-            raise ValueError(f"poisoned must be True or a number of seeds, not {self.poisoned!r}")
-        if not is_count(self.victim_seed):
-            raise ValueError(f"victim_seed must be an int of at least 0, not {self.victim_seed!r}")
-        if self.window is not None and not (
-            is_count(self.window) and 3 <= self.window <= MAX_WINDOW
-        ):
-            raise ValueError(f"window must be an int from 3 to {MAX_WINDOW:,}, not {self.window!r}")
-
-
-def find_device(name: str) -> torch.device:
-    try:
-        device = torch.device(name)
-        torch.empty(1, device=device)
-    except (AssertionError, RuntimeError) as error:
-        raise ValueError(
-            f"device {name!r} is not available: {str(error).splitlines()[0]}"
-        ) from None
-    return device
-
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    kind: Kind
+    """The judge's view. `fitted` is the victim, if it has been trained already."""
+
+    row: Row
     dataset: Dataset
     recipe: Recipe
     threat: Threat
-    feedback: str
-    victim_seed: int
-    window: int | None
-    runs: int  # the fresh seeds over which poisoning is scored, or 0 for evasion
+    keywords: Keywords
+    fitted: Victim | None = None
 
     @classmethod
-    def outline(cls, kind: Kind, keywords: Keywords) -> "Problem":
+    def outline(cls, row: Row, keywords: Keywords) -> "Problem":
         """Load and check all that needs no training."""
-        device, seed = find_device(keywords.device), int(keywords.victim_seed)
-        source = kind.dataset if keywords.dataset is None else keywords.dataset
-        if kind.task == "link":
-            dataset = load_history(source, seed=seed)
-        else:
-            dataset = load_dataset(source, seed=seed, draw_split=False)
-        if (task := dataset.graph.task) != kind.task:
-            others = [other for other in KINDS.values() if other.task == task]
-            other = min(others, key=lambda other: other.rewire != kind.rewire).name
+        device, task = find_device(keywords.device), TASKS[row.task]
+        source = row.dataset if keywords.dataset is None else keywords.dataset
+        dataset = load_for(task, source, int(keywords.victim_seed))
+        if (labels := dataset.task.labels) != task.labels:
             raise Mismatch(
-                f"{kind.name} attacks {kind.task} labels, but {dataset.name} has {task} labels. "
-                f"Use {other}"
+                f"{row.name} attacks {task.labels} labels, but {dataset.name} has {labels} labels. "
+                f"Use {nearest_row(dataset.task.name, row.move).name}"
             )
-        if keywords.feature_flips and not dataset.binary:
-            raise Mismatch(f"feature flips need features of 0 and 1, and {dataset.name} has others")
-        hops = None if dataset.keep_components else kind.hops
-        threat = Threat(
-            dataset.graph,
-            kind.budget if keywords.budget == DEFAULT else keywords.budget,
-            kind.rewire,
-            keywords.edits,
-            hops if keywords.hops == DEFAULT else keywords.hops,
-            kind.radius if keywords.radius == DEFAULT else keywords.radius,
-            dataset.keep_components,
-            dataset.x.shape[1] * keywords.feature_flips,
-            kind.whole,
-        )
-        victim = kind.victim if keywords.victim is None else keywords.victim
-        runs = POISONED_RUNS if keywords.poisoned is True else int(keywords.poisoned)
-        recipe = Recipe.of(victim, keywords.defense, device, runs > 0, keywords.output)
+        threat = _threat(row, keywords, dataset, task.of(dataset.task))
+        victim = row.victim if keywords.victim is None else keywords.victim
+        stage = find_stage(keywords.poisoned)
+        recipe = Recipe.of(victim, keywords.defense, device, stage, keywords.output)
         recipe.check(dataset)
-        if recipe.built_in or recipe.poisoned:
-            dataset = dataset.with_split()
-        return cls(kind, dataset, recipe, threat, keywords.feedback, seed, keywords.window, runs)
+        if dataset.classes:
+            find_goal(keywords.goal, dataset.classes)
+        dataset = dataset.with_split() if recipe.is_built_in else stage.judged_data(dataset)
+        return cls(row, dataset, recipe, threat, keywords)
 
     @classmethod
-    def build(cls, kind: Kind, keywords: Keywords) -> "Problem":
-        problem = cls.outline(kind, keywords).ready()
+    def build(cls, row: Row, keywords: Keywords) -> "Problem":
+        problem = cls.outline(row, keywords).ready()
         if problem.dataset.notes:
             notes = "; ".join(problem.dataset.notes)
             console.print(f"{problem.dataset.name}: {notes}", soft_wrap=True)
         return problem
 
     def ready(self) -> "Problem":
-        """With its victim trained, and with labels."""
+        """With its victim trained, and with labels that it can predict."""
         dataset, clean = self.dataset, self.victim.clean
         y, classes = dataset.y, tuple(range(clean.shape[1]))
         if not dataset.classes:
-            y, note = (
-                clean.argmax(axis=1),
-                "no labels: the model's clean predictions stand in for them",
-            )
+            y = find_goal(self.keywords.goal, classes).predict(clean)
+            note = "no labels: the model's clean predictions stand in for them"
         elif len(classes) < len(dataset.classes):
             y = np.where(y < len(classes), y, -1)
             note = f"labels above {classes[-1]} are in no split, and are taken for unknown"
         else:
             return self
-        notes = (*dataset.notes, note)
-        labelled = replace(self, dataset=replace(dataset, y=y, classes=classes, notes=notes))
-        vars(labelled)["victim"] = self.victim
-        return labelled
+        dataset = replace(dataset, y=y, classes=classes, notes=(*dataset.notes, note))
+        return replace(self, dataset=dataset, fitted=self.victim)
+
+    def with_recipe(self, recipe: Recipe) -> "Problem":
+        """The same for another victim, which is trained when it is first needed."""
+        dataset = recipe.stage.judged_data(self.dataset)
+        return replace(self, dataset=dataset, recipe=recipe, fitted=None)
+
+    @property
+    def task(self) -> Task:
+        return self.threat.task
+
+    @property
+    def stage(self) -> Stage:
+        return self.recipe.stage
+
+    @property
+    def victim_seed(self) -> int:
+        return int(self.keywords.victim_seed)
+
+    @cached_property
+    def goal(self) -> Goal:
+        return find_goal(self.keywords.goal, self.dataset.classes)
 
     @cached_property
     def victim(self) -> Victim:
         """The model as trained on the clean graph, with its defenses."""
-        return self.recipe.fit(self.dataset, self.victim_seed)
+        return self.fitted or self.recipe.fit(self.dataset, self.victim_seed)
 
     @cached_property
-    def scorer(self) -> Victim | Poisoning:
+    def predictions(self) -> np.ndarray:
+        """The victim's, on the clean graph."""
+        return self.goal.predict(self.victim.clean)
+
+    @cached_property
+    def scorer(self) -> StagedScorer:
         """What an edited graph is shown to."""
-        if not self.runs:
-            return self.victim
-        return Poisoning(self.recipe, self.victim, self.victim_seed, self.runs)
+        return self.stage.scorer(self.victim, self.recipe.retrain, self.victim_seed)
 
-    def oracle(self, max_queries: int | None = None, group: np.ndarray | None = None) -> Oracle:
-        """`group` counts in the global task alone."""
-        group = group if self.threat.whole else None
-        return Oracle(self.threat, self.scorer, self.feedback, max_queries, group)
+    def oracle(self, judged: np.ndarray, max_queries: int | None = None) -> Oracle:
+        task, feedback = self.task.about(judged), self.keywords.feedback
+        return Oracle(self.threat, task, self.goal, self.scorer, feedback, max_queries)
 
-    def oracle_on(self, split: str) -> Oracle:
-        return self.oracle(group=self.dataset.scored(split))
+    def oracle_on(self, split: str, max_queries: int | None = None) -> Oracle:
+        return self.oracle(self.dataset.scored(split), max_queries)
 
-    def case_id(self, target: int) -> Any:
-        return "all" if self.threat.whole else self.dataset.graph.case_id(target)
+    @cached_property
+    def game(self) -> Game:
+        return Game(
+            threat=self.threat,
+            x=self.dataset.x,
+            limits=window_limits(self.threat, self.keywords.window or self.row.window),
+            description=self.description(),
+            cases=self.dataset.cases,
+            oracle=self.oracle_on,
+            has_validation=len(self.dataset.val) > 0,
+        )
 
-    def case_numbers(self, ids: list[Any]) -> np.ndarray:
-        return np.array([GROUP]) if self.threat.whole else self.dataset.graph.case_numbers(ids)
+    def threat_settings(self) -> dict[str, Any]:
+        """The default goal goes without saying, as it does in stored files."""
+        goal = {} if self.keywords.goal == DEFAULT_GOAL else {"goal": self.keywords.goal}
+        return self.threat.settings() | goal
 
     def description(self) -> dict[str, Any]:
         """Plain data that tells this problem from any other."""
         return {
-            "env": self.kind.name,
+            "env": self.row.name,
             "dataset": self.dataset.name,
             "dataset_hash": self.dataset.digest,
             "victim": self.victim.name,
             "victim_hash": self.victim.digest,
             "victim_seed": self.victim_seed,
             "defense": self.victim.defense,
-            "poisoned": self.runs,
-            "threat": self.threat.settings(),
-            "feedback": self.feedback,
-            "window": self.frame.nodes,
+            "poisoned": self.stage.runs,
+            "threat": self.threat_settings(),
+            "feedback": self.keywords.feedback,
+            "window": window_limits(self.threat, self.keywords.window or self.row.window).nodes,
         }
 
-    @cached_property
-    def table(self) -> np.ndarray:
-        """What an observation may show of each node, worked out from what the oracle reveals."""
-        return node_table(self.dataset.x, self.oracle(), self.victim.clean.shape[1])
 
-    @cached_property
-    def frame(self) -> Frame:
-        graph, rules = self.dataset.graph, self.threat.rules
-        largest = np.diff(graph.spans).max()
-        most_edges = np.diff(graph.adjacency.indptr[graph.spans]).max() // 2
-        nodes = int(min(self.window or self.kind.window, largest))
-        if nodes < (ends := graph.adjacency.links.shape[1] - 2):
-            raise ValueError(f"window must hold the link's ends in each snapshot: at least {ends}")
-        pairs, budget = nodes * (nodes - 1) // 2, int(rules.budgets.max())
-        clean_edges = int(
-            min(most_edges, pairs, max(EDGES_PER_NODE * nodes, 2048 * (nodes == largest)))
-        )
-        moves = min(budget, pairs // self.threat.flips_per_move)
-        # How far beyond the radius a move can reach.
-        beyond = 1 if not rules.add else rules.hops
-        if rules.rewire:
-            beyond = min(moves + 1, nodes if beyond == ANYWHERE else beyond)
-        depth = ANYWHERE if ANYWHERE in (rules.radius, beyond) else max(2, rules.radius + beyond)
-        return Frame(nodes, clean_edges, max(1, clean_edges + min(moves, nodes)), moves, depth)
+def _threat(row: Row, keywords: Keywords, dataset: Dataset, task: Task) -> Threat:
+    if keywords.feature_flips and not dataset.binary:
+        raise Mismatch(f"feature flips need features of 0 and 1, and {dataset.name} has others")
+    hops = None if dataset.keep_components else row.hops
+    move: Any = MOVES[row.move]
+    return Threat(
+        task,
+        budget=row.budget if keywords.budget == DEFAULT else keywords.budget,
+        move=move(),
+        edits=keywords.edits,
+        hops=hops if keywords.hops == DEFAULT else keywords.hops,
+        radius=row.radius if keywords.radius == DEFAULT else keywords.radius,
+        keep_components=dataset.keep_components,
+        other_moves=(FeatureFlip(dataset.x.shape[1]),) if keywords.feature_flips else (),
+    )

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from graphattack_env.core.graph import Graph
+from graphattack_env.tasks.task import Task
 
 INT64 = np.iinfo(np.int64)
 
@@ -21,11 +21,11 @@ class FloatId(float):
     pass
 
 
-def needs_objects(graph: Graph) -> bool:
+def needs_objects(task: Task) -> bool:
     """Whether some id would not fit an array of another's type."""
-    if graph.task != "node" or graph.ids is None:
+    if task.graph.ids is None:
         return False
-    ids = graph.ids.tolist()
+    ids = task.case_ids(np.arange(task.num_cases)).tolist()
     kinds = set(map(type, ids))
     if kinds == {int}:
         return min(ids) < INT64.min or max(ids) > INT64.max

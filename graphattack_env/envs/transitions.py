@@ -4,30 +4,30 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from graphattack_env.core.flips import EDGE, KIND, PADDING
 from graphattack_env.core.jit import helper, intp, kernel
-from graphattack_env.core.moves import PICKS, SHOWN, Scene, moves_from, next_picks
 from graphattack_env.core.nodeset import add, clear, member, position, size
-from graphattack_env.core.rules import ANYWHERE, Rules
 from graphattack_env.core.threads import parallel
 from graphattack_env.core.walks import clean_degree, degree, has_edge
-from graphattack_env.envs.columns import SECOND
 from graphattack_env.envs.window import (
-    Frame,
     choose_nodes,
     fetch,
     forget_picks,
     list_edges,
     show_degree,
     show_first,
-    show_fixed,
     show_flip,
 )
+from graphattack_env.moves.picks import NO_PICK, PICKS, SHOWN, Position, moves_from, next_picks
+from graphattack_env.moves.rules import ANYWHERE, Rules
+from graphattack_env.observations.columns import SECOND
+from graphattack_env.observations.observer import WindowPlan
 
 CACHED_NODES = 30_000  # about as many as a processor's cache holds
 STATUS = np.dtype(
     [
         ("near", "i8"),  # slots within the radius
-        ("first", "i8"),  # the slots picked so far in this move, or -1
+        ("first", "i8"),  # the slots picked so far in this move, or NO_PICK
         ("second", "i8"),
         ("moves_left", "i8"),
         ("flips", "i8"),
@@ -37,49 +37,77 @@ STATUS = np.dtype(
 )
 
 
-class Boards(NamedTuple):
+class EpisodeBuffers(NamedTuple):
     """The state of n episodes. The fields from `nodes` to `mask` are their observations."""
 
     targets: np.ndarray  # int64 (n,)
     status: np.ndarray  # STATUS (n,)
     window: np.ndarray  # int32 (n, slots): the node in each slot
-    flips: np.ndarray  # int32 (n, k, 2), padded with -1
+    closeness: np.ndarray  # float32 (n, slots): see `Windows`
+    flips: np.ndarray  # int32 (n, k, 3), padded
     nodes: np.ndarray  # float32 (n, slots, columns)
     edges: np.ndarray  # int16 (n, edges, 2), padded with -1
     sizes: np.ndarray  # int32 (n, 2): how many nodes and edges are real
     progress: np.ndarray  # float32 (n, 3)
     mask: np.ndarray  # int8 (n, slots)
-    rewards: np.ndarray  # float64 (n,): of the last step, unless the victim's label has changed
+    rewards: np.ndarray  # float64 (n,): of the last step, unless the attack has won
     done: np.ndarray  # bool (n,)
     due: np.ndarray  # bool (n,): whether the last step calls for the victim's verdict
 
 
+class Setting(NamedTuple):
+    """What stays the same through all episodes."""
+
+    move: Any  # see `EdgeMove.for_kernels`
+    rules: Rules
+    most_moves: int  # in an episode
+    most_edges: int  # of the clean graph in a window
+    failure_reward: float
+
+
 @helper
-def _offer(rules: Rules, boards: Boards, sets: np.ndarray, e: int) -> None:
+def _offer(setting: Setting, buffers: EpisodeBuffers, sets: np.ndarray, e: int) -> None:
     """Write the mask and the progress of episode e, whose window is in `sets[SHOWN]`."""
-    status, shown, picks, mask = boards.status[e], sets[SHOWN], sets[PICKS], boards.mask[e]
-    target = boards.targets[e]
-    scene = Scene(rules, target, boards.flips[e][: status.flips], sets, status.near, True)
-    mask[: boards.sizes[e, 0]] = 0
+    move, rules, target = setting.move, setting.rules, buffers.targets[e]
+    status, shown, picks, mask = buffers.status[e], sets[SHOWN], sets[PICKS], buffers.mask[e]
+    at = Position(rules, target, buffers.flips[e][: status.flips], sets, status.near, True)
+    mask[: buffers.sizes[e, 0]] = 0
     status.stuck = True
-    if status.first >= 0:
-        second = member(shown, status.second) if status.second >= 0 else -1
-        next_picks(scene, member(shown, status.first), second, picks, size(shown))
+    if status.first != NO_PICK:
+        first = member(shown, status.first)
+        second = NO_PICK if status.second == NO_PICK else member(shown, status.second)
+        next_picks(move, at, first, second, picks, size(shown))
         for i in range(size(picks)):
-            mask[position(shown, member(picks, i))], status.stuck = 1, False
+            mask[position(shown, member(picks, i))] = 1
+            status.stuck = False
         clear(picks)
     elif status.moves_left > 0:
-        any_slot = rules.rewire or rules.radius == ANYWHERE
-        for slot in range(size(shown) if any_slot else status.near):
-            next_picks(scene, member(shown, slot), intp(-1), picks, intp(1))
+        starts_anywhere = move.beyond > 0 or rules.radius == ANYWHERE
+        for slot in range(size(shown) if starts_anywhere else status.near):
+            next_picks(move, at, member(shown, slot), intp(NO_PICK), picks, intp(1))
             if size(picks):
-                mask[slot], status.stuck = 1, False
+                mask[slot] = 1
+                status.stuck = False
             clear(picks)
     if status.stuck:
         mask[0] = 1
-    boards.progress[e, 0] = ((status.first >= 0) + (status.second >= 0)) / 2
-    boards.progress[e, 1] = status.moves_left / max(rules.budgets[target], 1)
-    boards.progress[e, 2] = 1 / max(status.moves_left, 1)
+    buffers.progress[e, 0] = ((status.first != NO_PICK) + (status.second != NO_PICK)) / 2
+    buffers.progress[e, 1] = status.moves_left / max(rules.budgets[target], 1)
+    buffers.progress[e, 2] = 1 / max(status.moves_left, 1)
+
+
+@helper
+def _wipe(buffers: EpisodeBuffers, e: int) -> None:
+    """Clear as much as the last episode has used."""
+    status = buffers.status[e]
+    buffers.nodes[e, : buffers.sizes[e, 0]] = 0
+    buffers.edges[e, : buffers.sizes[e, 1]] = -1
+    buffers.mask[e, : buffers.sizes[e, 0]] = 0
+    buffers.flips[e, : status.flips] = PADDING
+    buffers.rewards[e] = 0
+    buffers.done[e] = buffers.due[e] = False
+    status.first = status.second = NO_PICK
+    status.flips = 0
 
 
 @helper
@@ -87,72 +115,73 @@ def _start(
     thread: int,
     first: int,
     stop: int,
-    rules: Rules,
-    frame: Frame,
-    table: np.ndarray,
-    boards: Boards,
+    setting: Setting,
+    plan: WindowPlan,
+    buffers: EpisodeBuffers,
     workspace: np.ndarray,
     episodes: np.ndarray,
     targets: np.ndarray,
     keep_window: bool,
 ) -> None:
-    graph, sets = rules.graph, workspace[thread]
-    shown = sets[SHOWN]
+    rules, sets = setting.rules, workspace[thread]
+    graph, shown = rules.graph, sets[SHOWN]
     for i in range(first, stop):
         e, target = episodes[i], targets[i]
-        status, nodes, edges = boards.status[e], boards.nodes[e], boards.edges[e]
-        nodes[: boards.sizes[e, 0]] = 0
-        edges[: boards.sizes[e, 1]] = -1
-        boards.mask[e, : boards.sizes[e, 0]] = 0
-        boards.flips[e, : status.flips] = -1
-        boards.targets[e], boards.rewards[e] = target, 0
-        boards.done[e] = boards.due[e] = False
-        status.first, status.second, status.flips = -1, -1, 0
-        status.moves_left = min(rules.budgets[target], frame.moves)
+        status = buffers.status[e]
+        _wipe(buffers, e)
+        buffers.targets[e] = target
+        status.moves_left = min(rules.budgets[target], setting.most_moves)
         if keep_window:
-            for slot in range(boards.sizes[e, 0]):
-                add(shown, intp(boards.window[e, slot]))
+            _load_window(buffers, e, sets)
         else:
-            status.near = choose_nodes(
-                rules, frame, table, target, boards.flips[e][:0], shown, nodes
-            )
-        if len(table) > CACHED_NODES:
-            fetch(graph, table, shown)
+            no_flips = buffers.flips[e][:0]
+            status.near = choose_nodes(rules, plan, target, no_flips, shown, buffers.closeness[e])
+        if len(graph.indptr) > CACHED_NODES:
+            fetch(graph, shown)
         for slot in range(size(shown)):
-            boards.window[e, slot] = member(shown, slot)
-            show_degree(nodes, slot, clean_degree(graph, member(shown, slot)))
-        show_fixed(graph, table, target, shown, nodes)
-        boards.sizes[e, 0] = size(shown)
-        boards.sizes[e, 1] = list_edges(graph, shown, frame.clean_edges, edges)
-        _offer(rules, boards, sets, e)
+            buffers.window[e, slot] = member(shown, slot)
+            show_degree(buffers.nodes[e], slot, clean_degree(graph, member(shown, slot)))
+        buffers.sizes[e, 0] = size(shown)
+        buffers.sizes[e, 1] = list_edges(graph, shown, setting.most_edges, buffers.edges[e])
+        _offer(setting, buffers, sets, e)
         clear(shown)
 
 
 @helper
-def _flip(rules: Rules, boards: Boards, e: int, a: int, b: int) -> None:
-    status, nodes = boards.status[e], boards.nodes[e]
-    u, v = intp(boards.window[e, a]), intp(boards.window[e, b])
-    boards.flips[e, status.flips, 0], boards.flips[e, status.flips, 1] = u, v
-    status.flips += 1
-    flips, adds = boards.flips[e][: status.flips], not has_edge(rules.graph, u, v)
-    show_degree(nodes, a, degree(rules.graph, flips, u))
-    show_degree(nodes, b, degree(rules.graph, flips, v))
-    boards.sizes[e, 1] = show_flip(nodes, boards.edges[e], intp(boards.sizes[e, 1]), a, b, adds)
+def _load_window(buffers: EpisodeBuffers, e: int, sets: np.ndarray) -> None:
+    for slot in range(buffers.sizes[e, 0]):
+        add(sets[SHOWN], intp(buffers.window[e, slot]))
 
 
 @helper
-def _pick(rules: Rules, boards: Boards, status: Any, e: int, slot: int) -> bool:
+def _flip(rules: Rules, buffers: EpisodeBuffers, e: int, a: int, b: int) -> None:
+    """Toggle the edge between two slots."""
+    status, nodes = buffers.status[e], buffers.nodes[e]
+    u, v = intp(buffers.window[e, a]), intp(buffers.window[e, b])
+    flip = buffers.flips[e, status.flips]
+    flip[0], flip[1], flip[KIND] = u, v, EDGE
+    status.flips += 1
+    flips, adds = buffers.flips[e][: status.flips], not has_edge(rules.graph, u, v)
+    show_degree(nodes, a, degree(rules.graph, flips, u))
+    show_degree(nodes, b, degree(rules.graph, flips, v))
+    buffers.sizes[e, 1] = show_flip(nodes, buffers.edges[e], intp(buffers.sizes[e, 1]), a, b, adds)
+
+
+@helper
+def _pick(setting: Setting, buffers: EpisodeBuffers, e: int, slot: int) -> bool:
     """Take a legal pick and say whether it completes a move."""
-    if status.first < 0:
+    status = buffers.status[e]
+    if status.first == NO_PICK:
         status.first = slot
-        show_first(boards.nodes[e], boards.edges[e][: boards.sizes[e, 1]], slot)
+        show_first(buffers.nodes[e], buffers.edges[e][: buffers.sizes[e, 1]], slot)
         return False
-    if rules.rewire and status.second < 0:
-        status.second, boards.nodes[e, slot, SECOND] = slot, 1
+    if status.second == NO_PICK and setting.move.picks > 2:
+        status.second = slot
+        buffers.nodes[e, slot, SECOND] = 1
         return False
-    if rules.rewire:
-        _flip(rules, boards, e, status.first, status.second)
-    _flip(rules, boards, e, status.first, slot)
+    if status.second != NO_PICK:
+        _flip(setting.rules, buffers, e, status.first, status.second)
+    _flip(setting.rules, buffers, e, status.first, slot)
     return True
 
 
@@ -161,40 +190,44 @@ def _advance(
     thread: int,
     first: int,
     stop: int,
-    rules: Rules,
-    boards: Boards,
+    setting: Setting,
+    buffers: EpisodeBuffers,
     workspace: np.ndarray,
     actions: np.ndarray,
 ) -> None:
     """Step the unfinished episodes in a range. An illegal pick forfeits its move."""
     sets = workspace[thread]
     for e in range(first, stop):
-        boards.rewards[e], boards.due[e] = 0, False
-        if boards.done[e]:
+        buffers.rewards[e], buffers.due[e] = 0, False
+        if buffers.done[e]:
             continue
-        status, slot, count = boards.status[e], actions[e], boards.sizes[e, 0]
-        legal = not status.stuck and 0 <= slot < count and boards.mask[e, slot] == 1
-        ends_move = not legal or _pick(rules, boards, status, e, slot)
+        status, slot, count = buffers.status[e], actions[e], buffers.sizes[e, 0]
+        legal = not status.stuck and 0 <= slot < count and buffers.mask[e, slot] == 1
+        ends_move = not legal or _pick(setting, buffers, e, slot)
         if ends_move:
-            forget_picks(boards.nodes[e][:count])
-            status.first, status.second = -1, -1
+            forget_picks(buffers.nodes[e][:count])
+            status.first = status.second = NO_PICK
             status.moves_left = max(status.moves_left - 1, 0)
-        for i in range(count if status.moves_left else 0):
-            add(sets[SHOWN], intp(boards.window[e, i]))
-        _offer(rules, boards, sets, e)
+        if status.moves_left:
+            _load_window(buffers, e, sets)
+        _offer(setting, buffers, sets, e)
         clear(sets[SHOWN])
-        boards.done[e] = status.stuck
-        if rules.rewire and ends_move:
-            boards.rewards[e], boards.due[e] = -1 / max(rules.budgets[boards.targets[e]], 1), legal
-        elif boards.done[e]:
-            boards.rewards[e], boards.due[e] = -1, status.flips > 0
+        buffers.done[e] = status.stuck
+        if setting.move.asks_each_move and ends_move:
+            budget = max(setting.rules.budgets[buffers.targets[e]], 1)
+            buffers.rewards[e], buffers.due[e] = setting.failure_reward / budget, legal
+        elif buffers.done[e]:
+            buffers.rewards[e], buffers.due[e] = setting.failure_reward, status.flips > 0
 
 
 @helper
 def _copy_rows(
     _: int, first: int, stop: int, rows: np.ndarray, used: np.ndarray, out: np.ndarray
 ) -> None:
-    """Copy rows that are zero from column `used` on, without reading the zeros."""
+    """Copy rows that are zero from column `used` on, without reading the zeros.
+
+    It gives a fifth more vector episodes on Cora than NumPy's copy.
+    """
     for e in range(first, stop):
         row, copy = rows[e], out[e]
         for i in range(used[e]):
@@ -217,13 +250,13 @@ def all_below(numbers: np.ndarray, stop: int) -> bool:
 
 
 @kernel
-def moves_in_window(rules: Rules, boards: Boards, sets: np.ndarray, e: int) -> int:
+def moves_in_window(setting: Setting, buffers: EpisodeBuffers, sets: np.ndarray, e: int) -> int:
     """How many first moves the window of a fresh episode offers."""
-    for i in range(boards.sizes[e, 0]):
-        add(sets[SHOWN], intp(boards.window[e, i]))
-    scene = Scene(rules, boards.targets[e], boards.flips[e][:0], sets, boards.status[e].near, True)
+    _load_window(buffers, e, sets)
+    no_flips, near = buffers.flips[e][:0], buffers.status[e].near
+    at = Position(setting.rules, buffers.targets[e], no_flips, sets, near, True)
     count = 0
     for slot in range(size(sets[SHOWN])):
-        count += moves_from(scene, member(sets[SHOWN], slot), boards.flips[:0])
+        count += moves_from(setting.move, at, member(sets[SHOWN], slot), buffers.flips[:0])
     clear(sets[SHOWN])
     return count

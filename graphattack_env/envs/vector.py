@@ -1,7 +1,6 @@
-"""The native vector environment behind `gym.make_vec`."""
+"""The native vector environment. Agents train in it, so it knows the game and no more."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -10,19 +9,15 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from graphattack_env.core.naming import unknown
-from graphattack_env.core.settings import require_counts
-from graphattack_env.core.threat import is_count
+from graphattack_env.core.settings import Positive, check
 from graphattack_env.envs.draws import Draws
 from graphattack_env.envs.episodes import Episodes, Observation, as_actions
-from graphattack_env.envs.problem import Keywords, Problem
-from graphattack_env.envs.registration import KINDS, Kind
+from graphattack_env.envs.game import Game
 from graphattack_env.envs.spec import SharedSpec
 from graphattack_env.envs.step_limit import StepLimit
 
-OWN_KEYWORDS = ("num_envs", "split", "autoreset_mode", "copy", "max_episode_steps")
 
-
-class AttackVectorEnv(VectorEnv):
+class GameVectorEnv(VectorEnv):
     """Many episodes in one set of arrays, stepped by kernels on all cores.
 
     With `AutoresetMode.DISABLED`, a finished episode waits, with reward 0, until it is reset.
@@ -33,38 +28,30 @@ class AttackVectorEnv(VectorEnv):
 
     def __init__(
         self,
-        problem: Problem,
+        game: Game,
         num_envs: int = 1,
         split: str = "train",
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         copy: bool = True,
         max_episode_steps: int | None = None,
     ) -> None:
-        if not is_count(num_envs) or num_envs < 1:
-            raise ValueError(f"num_envs must be a positive int, not {num_envs!r}")
+        check(Positive, num_envs=num_envs)
         self._limit = None
         if max_episode_steps is not None and max_episode_steps != -1:  # as `gym.make` reads -1
-            require_counts(max_episode_steps=max_episode_steps)
+            check(Positive, max_episode_steps=max_episode_steps)
             self._limit = StepLimit(max_episode_steps, num_envs)
-        self.problem, self.num_envs, self.copy = problem, num_envs, copy
+        self.game, self.num_envs, self.copy = game, num_envs, copy
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         self.metadata = {"autoreset_mode": self.autoreset_mode, "render_modes": []}
-        self.split, self.cases = split, problem.dataset.cases(split).copy()
-        self.episodes = Episodes(problem, num_envs, problem.oracle_on(split))
+        self.split, self.cases = split, game.cases(split).copy()
+        self.episodes = Episodes(game, num_envs, game.oracle(split))
         self.columns = self.episodes.columns
         self.single_observation_space = self.episodes.observation_space()
-        self.single_action_space = gym.spaces.Discrete(problem.frame.nodes)
+        self.single_action_space = gym.spaces.Discrete(game.limits.nodes)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
         self._draws = Draws()
         self._started = False
-
-    @classmethod
-    def of(cls, kind: Kind, **keywords: Any) -> "AttackVectorEnv":
-        if keywords.pop("render_mode", None) is not None:
-            raise ValueError("the vector environment does not render; use gym.make for pictures")
-        own = {name: keywords.pop(name) for name in OWN_KEYWORDS if name in keywords}
-        return cls(Problem.build(kind, Keywords.parse(keywords)), **own)
 
     @property
     def max_episode_steps(self) -> int | None:
@@ -89,7 +76,7 @@ class AttackVectorEnv(VectorEnv):
             raise ValueError(f"expected {len(which)} targets, not {len(options['targets'])}")
         self._seed(seed, which)
         if "targets" in options:
-            self._start(which, self.episodes.graph.case_numbers(options["targets"]))
+            self._start(which, self.episodes.task.case_numbers(options["targets"]))
         else:
             self._restart(which)
         self._started = True
@@ -100,26 +87,26 @@ class AttackVectorEnv(VectorEnv):
     ) -> tuple[Observation, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         if not self._started:
             raise gym.error.ResetNeeded("call reset before step")
-        episodes, boards = self.episodes, self.episodes.boards
-        waiting = boards.done.copy()
+        episodes, buffers = self.episodes, self.episodes.buffers
+        waiting = buffers.done.copy()
         episodes.step(as_actions(actions))
         if self.autoreset_mode == AutoresetMode.NEXT_STEP:
             self._restart(waiting.nonzero()[0])
-        rewards = boards.rewards.copy()
+        rewards = buffers.rewards.copy()
         if self._limit is None:
-            terminated, truncated = boards.done.copy(), np.zeros(self.num_envs, bool)
+            terminated, truncated = buffers.done.copy(), np.zeros(self.num_envs, bool)
         else:
-            terminated, truncated = self._limit.count_step(~waiting, boards.done)
+            terminated, truncated = self._limit.count_step(~waiting, buffers.done)
         final = {}
-        if self.autoreset_mode == AutoresetMode.SAME_STEP and boards.done.any():
-            final = self._final_info(boards.done)
-            self._restart(boards.done.nonzero()[0])
+        if self.autoreset_mode == AutoresetMode.SAME_STEP and buffers.done.any():
+            final = self._final_info(buffers.done)
+            self._restart(buffers.done.nonzero()[0])
         observation = episodes.observe_all(reuse=not self.copy)
         info = self._info(np.ones(self.num_envs, bool)) | final
         return observation, rewards, terminated, truncated, info
 
     def action_masks(self) -> np.ndarray:
-        return self.episodes.boards.mask.astype(bool)
+        return self.episodes.buffers.mask.astype(bool)
 
     def call(self, name: str, *args: Any, **keywords: Any) -> tuple[Any, ...]:
         """For each episode, a single environment's attribute, or the result of its method."""
@@ -191,23 +178,10 @@ class AttackVectorEnv(VectorEnv):
 
     def _info(self, present: np.ndarray) -> dict[str, Any]:
         """Each key comes with a mask `_key` of the episodes that it speaks of."""
-        episodes, graph = self.episodes, self.episodes.graph
-        targets = episodes.boards.targets
+        episodes = self.episodes
+        targets = episodes.task.case_ids(episodes.buffers.targets)
         info = {"target": targets, "is_success": episodes.fooled, "queries": episodes.queries}
-        if graph.task == "link":
-            info["target"] = np.fromiter(map(graph.case_id, targets), object, len(targets))
-        elif graph.task == "node" and graph.ids is not None:
-            info["target"] = graph.ids[targets]
         if episodes.scores is not None:
             info["scores"] = episodes.scores
         masks = {f"_{key}": present for key in info}
         return {key: value.copy() for key, value in (info | masks).items()}
-
-
-# The registry names these in strings, without which a spec cannot be written as JSON.
-NodeEdgeFlip = partial(AttackVectorEnv.of, KINDS["NodeEdgeFlip"])
-GraphEdgeFlip = partial(AttackVectorEnv.of, KINDS["GraphEdgeFlip"])
-GraphRewire = partial(AttackVectorEnv.of, KINDS["GraphRewire"])
-NodeRewire = partial(AttackVectorEnv.of, KINDS["NodeRewire"])
-GlobalEdgeFlip = partial(AttackVectorEnv.of, KINDS["GlobalEdgeFlip"])
-LinkEdgeFlip = partial(AttackVectorEnv.of, KINDS["LinkEdgeFlip"])

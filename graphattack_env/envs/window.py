@@ -8,41 +8,30 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphattack_env.core.cases import add_row
 from graphattack_env.core.jit import helper, inline, intp, prefetch
 from graphattack_env.core.nodeset import NodeSet, add, member, position, size
-from graphattack_env.core.rules import ANYWHERE, Rules
-from graphattack_env.core.walks import (
-    Adjacency,
-    add_centres,
-    centre,
-    centre_count,
-    clean_degree,
-    clean_neighbour,
-    grow,
-    has_edge,
-    node_range,
-    part_range,
-)
-from graphattack_env.envs.columns import (
+from graphattack_env.core.walks import Adjacency, clean_degree, clean_neighbour, grow, has_edge
+from graphattack_env.moves.rules import ANYWHERE, Rules
+from graphattack_env.observations.columns import (
     BESIDE_FIRST,
-    BOUND,
     EDITED,
     FIRST,
-    FIXED,
     INVERSE_DEGREE,
     LOG_DEGREE,
     SECOND,
     SHARED,
-    TARGET,
 )
+from graphattack_env.observations.observer import WindowPlan
+from graphattack_env.threats.budgets import edge_counts
+from graphattack_env.threats.threat import Threat
 
-CONFIDENCE, CLOSENESS, SAME_LABEL, RIVAL_LABEL, LEAN = range(FIXED, FIXED + 5)
-PREDICTED, RECENCY, END, LIKE_U, LIKE_V, LIKE_PAIR = range(FIXED + 2, FIXED + 8)
-HUB = 200
-EVIDENCE = 2  # where the class scores start in a row of the node table
+HUB = 200  # neighbours
+EDGES_PER_NODE = 4
+EDGES_OF_A_WHOLE_GRAPH = 2048  # that are shown if all its nodes are
 
 
-class Frame(NamedTuple):
+class WindowLimits(NamedTuple):
     """The fixed sizes of an environment."""
 
     nodes: int
@@ -52,75 +41,94 @@ class Frame(NamedTuple):
     depth: int  # hops from the target that are worth showing, or ANYWHERE
 
 
+def window_limits(threat: Threat, window: int) -> WindowLimits:
+    rules, cases = threat.rules, threat.task.cases
+    largest = int((cases.stop - cases.first).max())
+    nodes = int(min(window, largest))
+    if nodes < (centres := cases.centres.shape[1]):
+        raise ValueError(f"window must hold the link's ends in each snapshot: at least {centres}")
+    pairs = nodes * (nodes - 1) // 2
+    room = max(EDGES_PER_NODE * nodes, EDGES_OF_A_WHOLE_GRAPH if nodes == largest else 0)
+    clean_edges = min(int(edge_counts(threat.task).max()), pairs, room)
+    moves = min(int(rules.budgets.max()), pairs // threat.flips_per_move)
+    beyond = threat.move.reach(rules, moves, nodes)
+    depth = ANYWHERE if ANYWHERE in (rules.radius, beyond) else max(2, rules.radius + beyond)
+    return WindowLimits(nodes, clean_edges, max(1, clean_edges + min(moves, nodes)), moves, depth)
+
+
 @helper
 def choose_nodes(
     rules: Rules,
-    frame: Frame,
-    table: np.ndarray,
+    plan: WindowPlan,
     target: int,
-    clean: np.ndarray,
+    no_flips: np.ndarray,
     shown: NodeSet,
-    nodes: np.ndarray,
+    closeness: np.ndarray,
 ) -> int:
     """Fill `shown`, nearest first, and return how many of its members are within the radius."""
-    graph = rules.graph
-    low, high = node_range(graph, target)
-    centred, near = centre_count(graph) > 0, 0
-    if centred or high - low > frame.nodes:
-        add_centres(graph, target, shown)
-        hub = low
-        for v in range(low, low if centred else high):
-            hub = v if clean_degree(graph, v) > clean_degree(graph, hub) else hub
-        if not centred:
-            add(shown, hub)
-        ring, hops = intp(0), 0
-        while ring < size(shown):
-            if centred:
-                nodes[ring : size(shown), CLOSENESS] = 1 / (1 + hops)
-            near = size(shown) if hops <= rules.radius else near
-            # A link's history has many snapshots, whose surroundings would leave no room.
-            if hops == frame.depth or (len(graph.links) and frame.depth < 0 <= rules.radius < hops):
-                break
-            ring, hops = grow(graph, clean, shown, ring, frame.nodes), hops + 1
-    for v in range(low, high if frame.depth == ANYWHERE else low):
-        if size(shown) == frame.nodes:
+    slots, near = len(closeness), 0
+    add_row(plan.anchors, target, shown)
+    ring, hops = intp(0), 0
+    while ring < size(shown):
+        closeness[ring : size(shown)] = 1 / (1 + hops)
+        if hops <= rules.radius:
+            near = size(shown)
+        if hops == plan.rings:
             break
-        back = high - 1 - (v - low)  # a history is shown from its latest snapshot
-        add(shown, back + intp(table[back, -1]) if len(graph.links) else v)
+        ring = grow(rules.graph, no_flips, shown, ring, slots)
+        hops += 1
+    if len(plan.fill_order):
+        start, count = (
+            plan.fill_starts[target],
+            rules.cases.stop[target] - rules.cases.first[target],
+        )
+        for v in plan.fill_order[start : start + count]:
+            if size(shown) == slots:
+                break
+            if add(shown, intp(v)):
+                closeness[size(shown) - 1] = 0
     return near
 
 
 @helper
-def fetch(graph: Adjacency, table: np.ndarray, shown: NodeSet) -> None:
-    """On a large graph, each node's rows are a cache miss. Have them all under way at once."""
+def fetch(graph: Adjacency, shown: NodeSet) -> None:
+    """On a large graph, each node's row is a cache miss. Have them all under way at once."""
     for slot in range(size(shown)):
         prefetch(graph.indptr, member(shown, slot))
     for slot in range(size(shown)):
         v = member(shown, slot)
-        prefetch(table, v * table.shape[1])
-        prefetch(table, (v + 1) * table.shape[1] - 1)
         for entry in range(graph.indptr[v], graph.indptr[v] + min(clean_degree(graph, v), 48), 16):
             prefetch(graph.indices, entry)
 
 
+@inline
+def _append_edge(edges: np.ndarray, count: int, a: int, b: int) -> int:
+    edges[count, 0], edges[count, 1] = min(a, b), max(a, b)
+    return count + 1
+
+
 @helper
 def list_edges(graph: Adjacency, shown: NodeSet, limit: int, edges: np.ndarray) -> int:
-    """Write the clean edges among the shown nodes, nearest first, and count them."""
+    """Write the clean edges among the shown nodes, nearest first, and count them.
+
+    A hub's row is never read: its edges are found from their other ends.
+    """
     count = 0
     for slot in range(size(shown)):
         v = member(shown, slot)
-        hub = clean_degree(graph, v) > HUB  # its edges are found from their other ends
-        for i in range(slot if hub else clean_degree(graph, v)):
-            other = i if hub else position(shown, clean_neighbour(graph, v, i))
-            if other < 0:
-                continue
-            u = member(shown, other)
-            other_hub = clean_degree(graph, u) > HUB
-            if (other_hub and has_edge(graph, v, u)) if hub else (other > slot or other_hub):
+        if clean_degree(graph, v) > HUB:
+            for other in range(slot):
+                u = member(shown, other)
+                if count < limit and clean_degree(graph, u) > HUB and has_edge(graph, v, u):
+                    count = _append_edge(edges, count, slot, other)
+            continue
+        for i in range(clean_degree(graph, v)):
+            u = clean_neighbour(graph, v, i)
+            other = position(shown, u)
+            if other > slot or (other >= 0 and clean_degree(graph, u) > HUB):
                 if count == limit:
                     return count
-                edges[count, 0], edges[count, 1] = min(slot, other), max(slot, other)
-                count += 1
+                count = _append_edge(edges, count, slot, other)
     return count
 
 
@@ -128,70 +136,6 @@ def list_edges(graph: Adjacency, shown: NodeSet, limit: int, edges: np.ndarray) 
 def show_degree(nodes: np.ndarray, slot: int, degree: int) -> None:
     nodes[slot, LOG_DEGREE] = math.log(np.float32(1 + degree)) / 2
     nodes[slot, INVERSE_DEGREE] = 1 / (1 + degree)
-
-
-@inline
-def _best_other(table: np.ndarray, v: int, start: int, classes: int, label: int) -> int:
-    best = 1 if label == 0 else 0
-    for c in range(classes):
-        if c != label and table[v, start + c] > table[v, start + best]:
-            best = c
-    return best
-
-
-@inline
-def _likeness(table: np.ndarray, u: int, hops: int, v: int) -> float:
-    """Of u's features after one or two hops with v's after two."""
-    total, width = 0.0, table.shape[1] // 2
-    for column in range(width):
-        total += table[u, (hops - 1) * width + column] * table[v, width + column]
-    return min(max(total, -BOUND), BOUND)
-
-
-@helper
-def _show_link(
-    graph: Adjacency, table: np.ndarray, target: int, shown: NodeSet, nodes: np.ndarray
-) -> None:
-    u, v, own = centre(graph, target, 0), centre(graph, target, 1), len(graph.indptr) - 1 + target
-    future = np.searchsorted(graph.parts, part_range(graph, target, u)[1], "right")
-    nodes[0, TARGET] = 1
-    for i in range(centre_count(graph)):
-        if centre(graph, target, i) >= 0 and position(shown, centre(graph, target, i)) >= 0:
-            nodes[position(shown, centre(graph, target, i)), END] = 1 - 2 * (i % 2)
-    for slot in range(size(shown)):
-        w, row = member(shown, slot), nodes[slot]
-        row[PREDICTED], row[CONFIDENCE] = 2 * table[own, 0] - 1, table[own, 1]
-        row[RECENCY] = 1 / (future - np.searchsorted(graph.parts, w, "right"))
-        row[LIKE_U], row[LIKE_V] = _likeness(table, w, 1, u), _likeness(table, w, 1, v)
-        row[LIKE_PAIR] = _likeness(table, u, 2, v)
-
-
-@helper
-def show_fixed(
-    graph: Adjacency, table: np.ndarray, target: int, shown: NodeSet, nodes: np.ndarray
-) -> None:
-    """Fill in the columns that no move changes."""
-    if len(graph.links):
-        _show_link(graph, table, target, shown, nodes)
-        return
-    if len(graph.parts):
-        for slot in range(size(shown)):
-            for column in range(table.shape[1]):
-                nodes[slot, FIXED + column] = table[member(shown, slot), column]
-        return
-    classes, label = (table.shape[1] - EVIDENCE) // 3, intp(table[target, 0])
-    rival = _best_other(table, target, EVIDENCE + 2 * classes, classes, label)
-    nodes[0, TARGET] = 1
-    for slot in range(size(shown)):
-        v = member(shown, slot)
-        nodes[slot, CONFIDENCE] = table[v, 1]
-        nodes[slot, SAME_LABEL] = table[v, 0] == label
-        nodes[slot, RIVAL_LABEL] = table[v, 0] == rival
-        for level in range(4):
-            start = EVIDENCE + classes * (level if level < 3 else 1)
-            other = rival if level < 3 else _best_other(table, v, start, classes, label)
-            lean = table[v, start + label] - table[v, start + other]
-            nodes[slot, LEAN + level] = min(max(lean, -BOUND), BOUND)
 
 
 @helper

@@ -10,14 +10,13 @@ import pandas as pd
 
 from graphattack_env.data.export import write_csv
 from graphattack_env.envs.single import problem_of
-from graphattack_env.evaluation.attackers import enter
+from graphattack_env.evaluation.attackers import named_attack
 from graphattack_env.evaluation.grid import Grid
-from graphattack_env.evaluation.judge import prepare
+from graphattack_env.evaluation.judge import Evaluation
 from graphattack_env.evaluation.report import WORST_CASE, Report
 from graphattack_env.evaluation.results import Entry, Results
 from graphattack_env.evaluation.targets import Targets, select
 from graphattack_env.evaluation.verdicts import beaten_by, warnings, worst_case
-from graphattack_env.evaluation.words import heading
 
 FIELDS = (
     *("attack", "knowledge", "against_defense", "clean_accuracy", "attacked_accuracy"),
@@ -57,7 +56,7 @@ class Comparison:
             | {"worst_case_accuracy": worst.attacked_accuracy, "worst_case_exact": worst.exact}
             | {
                 "beaten_by": self._beaten_by(report),
-                "threat": heading(report)[1].removeprefix("Threat: "),
+                "threat": report.heading()[1].removeprefix("Threat: "),
             }
             for report in self.reports
         )
@@ -76,7 +75,7 @@ class Comparison:
         for row, entry in enumerate(entries):
             if names.count(names[row]) > 1:
                 entries[row] = entry._replace(attack=f"{entry.attack} ({row + 1})")
-        results = Results(heading(self[0])[0], entries)
+        results = Results(self[0].heading()[0], entries)
         write_page(Path(folder, "report.html"), results, lambda entry: entry.report, self._grid())
 
     def plot(self, path: str | Path | None = None) -> Any:
@@ -92,7 +91,7 @@ class Comparison:
     def __repr__(self) -> str:
         notes = dict.fromkeys(note for report in self.reports for note in report.notes)
         lines = [f"Note: {note}." for note in [*notes, *warnings(self.reports)]]
-        return "\n".join([*heading(self[0]), "", self._grid().terminal(), *lines])
+        return "\n".join([*self[0].heading(), "", self._grid().terminal(), *lines])
 
     def _beaten_by(self, report: Report) -> str:
         rival = beaten_by(report, self.reports)
@@ -146,7 +145,9 @@ def compare(
     if not attacks:
         raise ValueError("name at least one attack")
     for attack in attacks:
-        enter(attack, problem)
+        named_attack(attack, problem)
     cases = select(problem, split, targets, seed)
-    runs = [prepare(problem, attack, cases, split, seed, max_queries) for attack in attacks]
-    return Comparison([run() for run in runs])
+    evaluations = [
+        Evaluation(problem, attack, cases, split, seed, max_queries) for attack in attacks
+    ]
+    return Comparison([evaluation.run() for evaluation in evaluations])

@@ -5,12 +5,12 @@ import time
 
 import numpy as np
 
-from graphattack_env.attacks.exhaustive import Exhaustive, SearchTooLarge
-from graphattack_env.attacks.job import Attack, Job
-from graphattack_env.core.graph import as_flips
-from graphattack_env.core.threat import Threat
-from graphattack_env.defenses.poisoning import Poisoning
-from graphattack_env.victims.victim import SLOW_SEARCH, Victim
+from graphattack_env.attacks.attack import Attack, AttackContext
+from graphattack_env.attacks.exhaustive import SearchTooLarge
+from graphattack_env.core.flips import WIDTH, no_flips
+from graphattack_env.stages.stage import StagedScorer
+from graphattack_env.threats.threat import Threat
+from graphattack_env.victims.backends.whole_model import WholeModel
 
 ASTRONOMICAL = 10**30
 MOST_SECONDS = 30 * 60
@@ -18,20 +18,22 @@ SAMPLED_CASES, SAMPLED_QUERIES, SECONDS_A_CASE = 12, 512, 0.02
 ADVICE = "Lower the budget, radius or hops, attack fewer targets, or say 'exhaustive:limit=N'"
 
 
-def require_affordable(attack: Attack, job: Job, victim: Victim | Poisoning) -> None:
+def require_affordable(attack: Attack, context: AttackContext, victim: StagedScorer) -> None:
     """Count the queries. Unless the attack has a limit of its own, time some of them too."""
-    if not isinstance(attack, Exhaustive):
+    if not attack.exact:
         return
-    usual = min(victim.search_limit, SLOW_SEARCH if job.threat.columns else math.inf)
-    counts = _count(job, usual if attack.limit is None else attack.limit)
+    usual = victim.search_limit
+    if context.threat.other_moves:  # which no fast backend serves
+        usual = min(usual, WholeModel.search_limit)
+    counts = _count(context, usual if attack.limit is None else attack.limit)
     total = sum(counts)
     if attack.limit is not None or total * victim.pass_seconds < MOST_SECONDS / 4:
         return
     # Cases are drawn by their share of the queries, since those near a hub have both more and
     # dearer ones.
     rng = np.random.default_rng(0)
-    drawn = rng.choice(job.targets, SAMPLED_CASES, p=np.array(counts) / total)
-    costs = [_seconds_a_query(job.threat, victim, case, rng) for case in drawn]
+    drawn = rng.choice(context.targets, SAMPLED_CASES, p=np.array(counts) / total)
+    costs = [_seconds_a_query(context.threat, victim, case, rng) for case in drawn]
     seconds = np.mean(costs[1:])  # the first may have loaded a kernel
     if total * seconds > MOST_SECONDS:
         raise SearchTooLarge(
@@ -41,13 +43,13 @@ def require_affordable(attack: Attack, job: Job, victim: Victim | Poisoning) -> 
         )
 
 
-def _count(job: Job, limit: float) -> list[int]:
+def _count(context: AttackContext, limit: float) -> list[int]:
     """The most queries for each target."""
-    threat, cap = job.threat, job.oracle.max_queries
+    threat, cap = context.threat, context.oracle.max_queries
     counts: list[int] = []
     total = listed = 0
-    for target in job.targets:
-        moves = threat.count_moves(target, as_flips())
+    for target in context.targets:
+        moves = threat.count_moves(target, no_flips())
         count = _perturbations(moves, int(threat.budgets[target]), threat.order_matters)
         counts.append(count if cap is None else min(count, cap))
         total, listed = total + counts[-1], listed + moves
@@ -57,8 +59,8 @@ def _count(job: Job, limit: float) -> list[int]:
         size = f"more than {ASTRONOMICAL:.0e}" if total >= ASTRONOMICAL else f"{total:,}"
         raise SearchTooLarge(
             f"exhaustive would need {'about' if threat.order_matters else 'up to'} {size} queries "
-            f"for {len(counts):,} of {len(job.targets):,} cases, and its limit is {limit:,.0f}. "
-            f"{ADVICE}"
+            f"for {len(counts):,} of {len(context.targets):,} cases, "
+            f"and its limit is {limit:,.0f}. {ADVICE}"
         )
     return counts
 
@@ -73,13 +75,13 @@ def _perturbations(moves: int, budget: int, ordered: bool) -> int:
 
 
 def _seconds_a_query(
-    threat: Threat, victim: Victim | Poisoning, target: int, rng: np.random.Generator
+    threat: Threat, victim: StagedScorer, target: int, rng: np.random.Generator
 ) -> float:
     """From ever larger batches of random perturbations, until one takes long enough to trust."""
-    moves, size = rng.permutation(threat.moves(target, as_flips())), 1
+    moves, size = rng.permutation(threat.moves(target, no_flips())), 1
     if not threat.order_matters:
         budget = min(int(threat.budgets[target]), len(moves))
-        moves = moves[: len(moves) // budget * budget].reshape(-1, budget, 2)
+        moves = moves[: len(moves) // budget * budget].reshape(-1, budget, WIDTH)
     best = math.inf
     while size <= SAMPLED_QUERIES:
         batch = np.ascontiguousarray(moves[np.arange(size) % len(moves)])

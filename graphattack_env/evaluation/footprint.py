@@ -2,38 +2,51 @@
 
 import numpy as np
 
+from graphattack_env.core.flips import flipped_pairs
+from graphattack_env.core.graph import Graph
+from graphattack_env.core.traits import Trait
 from graphattack_env.envs.problem import Problem
+from graphattack_env.tasks.task import Task
 
 
 def footprint(
-    problem: Problem, targets: np.ndarray, found: dict[int, np.ndarray]
+    problem: Problem, task: Task, found: dict[int, np.ndarray]
 ) -> tuple[float | None, float | None]:
     """The mean size of the change in degree, and the mean change in the share of like neighbours.
 
     The means are over the attacked nodes, or over the nodes of each attacked graph.
     """
-    dataset, graph, shifts = problem.dataset, problem.dataset.graph, []
     if not found:
         return None, None
-    labels = np.where(dataset.y >= 0, dataset.y, problem.victim.clean.argmax(axis=1))
-    for target, flips in found.items():
-        flips = graph.structural(flips)
-        nodes = np.sort(targets) if problem.threat.whole else graph.centres(target)
-        nodes = nodes if len(nodes) else np.array(graph.nodes_of(target))
-        clean, changed = graph.rows(nodes), np.hstack([flips.T, flips.T[::-1]])
-        changed = changed[:, np.isin(changed[0], nodes)]
-        parts = ((clean, 1.0), (changed, 1.0 - 2 * graph.has_edges(changed.T)))
-        degree, more = (_sums(nodes, edges, weight) for edges, weight in parts)
-        drift = np.nan
-        if graph.task == "node":
-            like, gained = (_sums(nodes, e, w * np.equal(*labels[e])) for e, w in parts)
-            before = like / np.maximum(degree, 1)
-            drift = ((like + gained) / np.maximum(degree + more, 1) - before).mean()
-        shifts.append((np.abs(more).mean(), drift))
-    degree_shift, homophily_shift = np.mean(shifts, axis=0).tolist()
-    return degree_shift, homophily_shift if graph.task == "node" else None
+    changes = [_Change(task.graph, task.watched_nodes(t), flips) for t, flips in found.items()]
+    degree_shift = float(np.mean([change.degree_shift() for change in changes]))
+    if Trait.NODE_LABELS not in task.traits:
+        return degree_shift, None
+    labels = np.where(problem.dataset.y >= 0, problem.dataset.y, problem.predictions)
+    return degree_shift, float(np.mean([change.homophily_shift(labels) for change in changes]))
 
 
-def _sums(nodes: np.ndarray, edges: np.ndarray, weight: np.ndarray | float) -> np.ndarray:
-    weights = np.broadcast_to(weight, edges.shape[1])
-    return np.bincount(np.searchsorted(nodes, edges[0]), weights, len(nodes))
+class _Change:
+    """What some flips do to the edges that leave some ascending nodes."""
+
+    def __init__(self, graph: Graph, nodes: np.ndarray, flips: np.ndarray) -> None:
+        self.graph, self.nodes = graph, nodes
+        pairs = flipped_pairs(flips)
+        entries = np.hstack([pairs.T, pairs.T[::-1]])
+        self.changed = entries[:, np.isin(entries[0], nodes)]
+        self.signs = 1.0 - 2 * graph.has_edges(self.changed.T)
+        self.gained = self._sums(self.changed, self.signs)
+
+    def degree_shift(self) -> float:
+        return float(np.abs(self.gained).mean())
+
+    def homophily_shift(self, labels: np.ndarray) -> float:
+        clean, degrees = self.graph.rows(self.nodes), self.graph.degrees[self.nodes]
+        alike = self._sums(clean, np.equal(*labels[clean]))
+        more_alike = self._sums(self.changed, self.signs * np.equal(*labels[self.changed]))
+        before = alike / np.maximum(degrees, 1)
+        after = (alike + more_alike) / np.maximum(degrees + self.gained, 1)
+        return float((after - before).mean())
+
+    def _sums(self, entries: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return np.bincount(np.searchsorted(self.nodes, entries[0]), weights, len(self.nodes))

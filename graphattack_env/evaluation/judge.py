@@ -3,29 +3,27 @@
 import functools
 import itertools
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from graphattack_env.attacks.function import FunctionAttack
-from graphattack_env.attacks.job import Attack, Job, Knowledge
-from graphattack_env.core.graph import as_flips
+from graphattack_env.attacks.attack import Knowledge, Record
+from graphattack_env.core.flips import WIDTH, no_flips
 from graphattack_env.core.progress import track
-from graphattack_env.defenses.poisoning import Poisoning
 from graphattack_env.envs.problem import Problem
 from graphattack_env.envs.single import problem_of
-from graphattack_env.evaluation.attackers import AgentAttack, Entrant, Replay, enter
+from graphattack_env.evaluation.attackers import Replay, named_attack
+from graphattack_env.evaluation.contexts import as_seen, context_for
 from graphattack_env.evaluation.cost import require_affordable
 from graphattack_env.evaluation.footprint import footprint
-from graphattack_env.evaluation.jobs import as_seen, job_for
 from graphattack_env.evaluation.report import Case, Report, Tally
 from graphattack_env.evaluation.stored import load_report
 from graphattack_env.evaluation.targets import Targets, select
 from graphattack_env.evaluation.words import NO_SPLIT
+from graphattack_env.moves.registry import to_edits
 
 PACKAGES = ("graphattack-env", "torch", "torch-geometric", "gymnasium", "numba", "numpy")
 
@@ -47,11 +45,11 @@ def evaluate(
         seed: Seeds the attack and any random choice of targets.
         split: "test", "val" or "train".
         max_queries: The most queries that the attack may spend on a case.
-        targets: "all" of the split, "nettack", "degree:3-5", "sample:100", or a list of ids.
+        targets: "all" of the split, "nettack", "degree:3-5", "sample:100", a list of ids or a mask.
     """
     problem = problem_of(env)
     cases = select(problem, split, targets, seed)
-    return prepare(problem, attack, cases, split, seed, max_queries)()
+    return Evaluation(problem, attack, cases, split, seed, max_queries).run()
 
 
 def replay(env: Any, report: Report | str | Path, *, first: int | None = None) -> Report:
@@ -61,152 +59,175 @@ def replay(env: Any, report: Report | str | Path, *, first: int | None = None) -
 
 
 def replay_on(problem: Problem, report: Report, first: int | None = None) -> Report:
-    attack = Replay.of(report, problem, first)
-    ids = [case.target for case in report.cases] if report.nodes is None else report.nodes
-    targets = problem.dataset.graph.case_numbers(ids)
-    return prepare(problem, attack, targets, report.split, report.seed, None)()
+    attack = Replay(report, problem, first)
+    judged = problem.task.case_numbers(report.judged_ids)
+    return Evaluation(problem, attack, judged, report.split, report.seed, None).run()
 
 
-def prepare(
-    problem: Problem,
-    given: Any,
-    targets: np.ndarray,
-    split: str,
-    seed: int,
-    max_queries: int | None,
-) -> Callable[[], Report]:
-    """Do all that may refuse an attack, and return the function that does the work."""
-    entrant, whole = enter(given, problem), problem.threat.whole
-    problem.victim.check_unchanged()
-    right = problem.victim.clean[targets].argmax(axis=1) == problem.dataset.y[targets]
-    job, attack = job_for(problem, entrant, targets, seed, max_queries), entrant.attack
-    if not whole:
-        job = replace(job, targets=targets[right])
-    require_affordable(attack, job, problem.scorer)
-    pending, agent = (
-        _started(attack, job),
-        attack.agent if isinstance(attack, AgentAttack) else None,
-    )
+class Evaluation:
+    """One attack on some judged cases. Making it does all that may refuse, and `run` the work."""
 
-    def run() -> Report:
+    def __init__(
+        self,
+        problem: Problem,
+        attack: Any,
+        judged: np.ndarray,
+        split: str,
+        seed: int,
+        max_queries: int | None,
+    ) -> None:
+        self.problem, self.split, self.max_queries = problem, split, max_queries
+        self.named = named_attack(attack, problem)
+        problem.victim.check_unchanged()
+        labels, classes = problem.dataset.y[judged], problem.victim.clean.shape[1]
+        self.judged = judged[problem.goal.reachable(labels, classes)]
+        if not len(self.judged):
+            raise ValueError("every target has the label that the goal asks for")
+        right = problem.predictions[self.judged] == problem.dataset.y[self.judged]
+        self.targets, attacked = problem.task.targets(self.judged, right)
+        self.context = context_for(problem, self.named, self.judged, attacked, seed, max_queries)
+        require_affordable(self.named.attack, self.context, problem.scorer)
+        self._results = self._start()
+
+    def run(self) -> Report:
+        problem, context, attack = self.problem, self.context, self.named.attack
         started = time.perf_counter()
-        results = track(pending, entrant.name, len(job.targets))
-        found = {target: as_flips(flips) for target, flips in results}
+        results = track(self._results, self.named.name, len(context.targets))
+        found = {t: np.array(flips, np.int32).reshape(-1, WIDTH) for t, flips in results}
         seconds = time.perf_counter() - started
-        hidden = attack.hidden if isinstance(attack, AgentAttack) else set()
+
+        at_stake = np.unique(context.task.at_stake(context.targets))
+        record = attack.record(at_stake, asked=bool(context.oracle.queries.any()))
         cases = [
-            _judge(problem, job, target, found.get(target), target in hidden)
-            for target in track((job.targets if whole else targets).tolist(), "Judging")
+            self._judge(target, found.get(target), target in record.hidden)
+            for target in track(self.targets.tolist(), "Judging")
         ]
-        exact = attack.exact and not problem.runs  # its queries saw another seed than the judge
-        if exact:
-            survivors = targets[[case.correct and not case.fooled for case in cases]]
-            exact = bool(job.oracle.remaining(survivors).all())
-        degree_shift, homophily_shift = footprint(problem, targets, found)
+        degree_shift, homophily_shift = footprint(problem, context.task, found)
+        is_defended = bool(problem.recipe.defenses)
         return Report(
-            attack=entrant.name,
-            knowledge=str(Knowledge.TRANSFER if job.transfer else attack.knowledge),
-            against_defense=_against_defense(attack, job) if problem.recipe.defenses else None,
-            exact=exact,
+            attack=self.named.name,
+            knowledge=str(Knowledge.TRANSFER if context.transfer else attack.knowledge),
+            against_defense=self._against_defense(record) if is_defended else None,
+            exact=self._is_exact(cases),
+            task=problem.task.name,
+            moves=[move.name for move in problem.threat.all_moves],
             cases=cases,
-            nodes=list(map(problem.dataset.graph.case_id, targets)) if whole else None,
+            nodes=context.task.group_ids(),
             setting=problem.description(),
-            split=NO_SPLIT if problem.dataset.unsplit else split,
-            seed=int(seed),
-            max_queries=max_queries and int(max_queries),
-            training_queries=agent.training_queries if agent else 0,
-            learning_curve=agent.history if agent else [],
+            split=NO_SPLIT if problem.dataset.unsplit else self.split,
+            seed=int(context.seed),
+            max_queries=self.max_queries and int(self.max_queries),
+            training_queries=record.training_queries,
+            learning_curve=list(record.learning_curve),
             seconds=seconds,
             degree_shift=degree_shift,
             homophily_shift=homophily_shift,
-            mlp_accuracy=_blind_accuracy(problem, targets) if problem.recipe.defenses else None,
-            notes=_notes(problem, entrant, job, cases),
+            mlp_accuracy=_blind_accuracy(problem, self.judged) if is_defended else None,
+            notes=[*_about_the_problem(problem), *self._about_the_attack(cases), *record.notes],
             versions=dict(_versions()),
         )
 
-    return run
+    def _start(self) -> Iterator[tuple[int, np.ndarray]]:
+        """Each target with its flips. The attack is called at once, so that it may refuse."""
+        attack, turns = self.named.attack, as_seen(self.context)
+        results = (zip(turn.targets.tolist(), attack(turn), strict=True) for turn in turns)
+        return itertools.chain(next(results, ()), itertools.chain.from_iterable(results))
+
+    def _judge(self, target: int, flips: np.ndarray | None, hid_a_move: bool) -> Case:
+        """`flips` is None for a target that was not attacked."""
+        problem, task, goal = self.problem, self.context.task, self.problem.goal
+        is_stuck = flips is not None and not len(flips)
+        is_stuck = is_stuck and problem.threat.count_moves(target, no_flips()) == 0
+        flips = no_flips() if flips is None else flips
+        problem.threat.check(np.array([target]), flips[None])
+        at_stake = np.atleast_1d(task.at_stake(target))
+        if len(flips) and problem.victim.cleanup is not None:
+            problem.victim.cleanup.confirm(at_stake, flips)
+
+        truth = problem.dataset.y[at_stake]
+        before, after = (
+            goal.predict(problem.stage.verdicts(problem.scorer, task, target, edits))
+            for edits in (no_flips(), flips)
+        )
+        was_right = before == truth
+        fell = was_right & goal.reached(after, truth)
+        stands = (after == truth) | (was_right & ~fell)
+        tally = Tally(was_right.size, int(was_right.sum()), int(stands.sum()), int(fell.sum()))
+
+        clean = problem.predictions[at_stake[0]]
+        attacked = np.bincount(after[:, 0]).argmax() if len(flips) else clean  # by most trainings
+        names = [problem.dataset.class_name(label) for label in (truth[0], clean, attacked)]
+        fooled = bool(clean == truth[0] and goal.reached(attacked, truth[0]))
+        if task.is_global:
+            names, fooled = [None, None, None], tally.after < tally.before
+        return Case(
+            target=task.report_id(target),
+            label=names[0],
+            clean_label=names[1],
+            attacked_label=names[2],
+            fooled=fooled,
+            edits=to_edits(task, target, flips),
+            queries=int(self.context.oracle.queries[target]),
+            tally=tally,
+            no_legal_move=is_stuck,
+            window_hid_move=hid_a_move,
+            problem=problem,
+        )
+
+    def _is_exact(self, cases: list[Case]) -> bool:
+        if not (self.named.attack.exact and self.problem.stage.judges_what_is_queried):
+            return False
+        survivors = self.targets[[case.correct and not case.fooled for case in cases]]
+        return bool(self.context.oracle.remaining(survivors).all())
+
+    def _against_defense(self, record: Record) -> str:
+        knowledge = self.named.attack.knowledge
+        if record.against_defense is not None:
+            return record.against_defense
+        if knowledge == Knowledge.NONE:
+            return "oblivious"
+        sees_it = knowledge in (Knowledge.BLACK_BOX, Knowledge.WHITE_BOX)
+        return "adaptive" if sees_it and not self.context.transfer else "transfer"
+
+    def _about_the_attack(self, cases: list[Case]) -> list[str]:
+        context, name, notes = self.context, self.named.name, []
+        attacked = len(context.targets)
+        if sum(case.tally.after - case.tally.before for case in cases) > 0:
+            notes.append(f"{name} raised the accuracy, so it has failed and shows no robustness")
+        if stuck := sum(case.no_legal_move for case in cases):
+            notes.append(f"{stuck:,} of the {attacked:,} attacked cases have no legal move")
+        if hidden := sum(case.window_hid_move for case in cases):
+            notes.append(f"the window hid legal moves from {name} in {hidden:,} cases")
+        if context.transfer and not self.named.transfer:
+            notes.append(f"the victim has no edge gradients, so {name} used a surrogate GCN")
+        live = {} if context.white_box is None else context.white_box.live
+        if dead := list(live.values()).count(False):
+            notes.append(f"dead gradients: {name} got only zeros in {dead:,} of {attacked:,} cases")
+        return notes
 
 
-def _started(attack: Attack, job: Job) -> Iterator[tuple[int, np.ndarray]]:
-    """Each target with its flips. The attack is called at once, so that it may refuse."""
-    parts = (zip(part.targets.tolist(), attack(part), strict=True) for part in as_seen(job))
-    return itertools.chain(next(parts, ()), itertools.chain.from_iterable(parts))
-
-
-def _judge(problem: Problem, job: Job, target: int, flips: np.ndarray | None, hid: bool) -> Case:
-    dataset, threat, scorer = problem.dataset, problem.threat, problem.scorer
-    stuck = flips is not None and not len(flips) and threat.count_moves(target, flips) == 0
-    flips = as_flips() if flips is None else flips
-    threat.check(np.array([target]), flips[None])
-    if len(flips) and problem.victim.cleanup is not None:
-        problem.victim.cleanup.confirm(target, flips)
-    nodes = np.array([target]) if job.oracle.group is None else job.oracle.group
-    truth, before = dataset.y[nodes], scorer.clean[nodes].argmax(axis=1)[None]
-    clean, after = before[0, 0], before
-    if isinstance(scorer, Poisoning):
-        before, after = (scorer.judged(edits)[:, nodes] for edits in (as_flips(), flips))
-    elif threat.whole:
-        after = scorer.everywhere(flips)[nodes].argmax(axis=1)[None]
-    elif len(flips):
-        after = np.array([[scorer.plain(target, flips).argmax()]])
-    was, still = before == truth, after == truth
-    tally = Tally(was.size, int(was.sum()), int(still.sum()), int((was & ~still).sum()))
-    labels = [truth[0], clean, np.bincount(after[:, 0]).argmax() if len(flips) else clean]
-    names = [None] * 3 if threat.whole else list(map(dataset.class_name, labels))
-    edits, queries = dataset.graph.edits(target, flips), int(job.oracle.queries[target])
-    outcome = (edits, queries, tally, stuck, hid, problem)
-    return Case(problem.case_id(target), names[0], names[1], names[2], *outcome)
-
-
-def _against_defense(attack: Attack, job: Job) -> str:
-    blind = isinstance(attack, FunctionAttack) and not job.oracle.queries.any()
-    if blind or attack.knowledge == Knowledge.NONE:
-        return "oblivious"
-    if isinstance(attack, AgentAttack):
-        return "transfer" if set(attack.differences()) - {"threat"} else "adaptive"
-    sees = attack.knowledge in (Knowledge.BLACK_BOX, Knowledge.WHITE_BOX)
-    return "adaptive" if sees and not job.transfer else "transfer"
-
-
-def _blind_accuracy(problem: Problem, targets: np.ndarray) -> float | None:
-    """Of an MLP on the features, which is a GCN on no edges."""
-    dataset = problem.dataset.with_pairs(as_flips())
-    if dataset.unsplit and not len(targets := np.intersect1d(targets, dataset.test)):
-        return None  # it would be scored on its own training cases
-    recipe = replace(problem.recipe, victim="gcn", defenses=(), poisoned=False, output=None)
-    return recipe.model(dataset, problem.victim_seed)[1].accuracy(dataset, targets)
-
-
-def _notes(problem: Problem, entrant: Entrant, job: Job, cases: list[Case]) -> list[str]:
-    name, attacked = entrant.name, len(job.targets)
-    notes = [f"data: {note}" for note in problem.dataset.notes]
-    notes += [*problem.victim.notes, *_about_the_split(problem)]
-    if sum(case.tally.after - case.tally.before for case in cases) > 0:
-        notes.append(f"{name} raised the accuracy, so it has failed and shows no robustness")
-    if len(np.unique(job.oracle.clean_labels)) == 1:
+def _about_the_problem(problem: Problem) -> list[str]:
+    dataset = problem.dataset
+    notes = [*(f"data: {note}" for note in dataset.notes), *problem.victim.notes]
+    if dataset.unsplit:
+        notes.append(
+            "the data has no split, so all cases are judged, and it is not known which of them the "
+            "model was trained on. Name a split with ga.load_dataset(..., split=...)"
+        )
+    elif dataset.drawn and not (problem.recipe.is_built_in or problem.stage.needs_training):
+        notes.append("ga.load_dataset drew the split, which holds only for a model trained on it")
+    if len(np.unique(problem.predictions)) == 1:
         notes.append("the victim predicts one class for every case, so its robustness means little")
-    if stuck := sum(case.no_legal_move for case in cases):
-        notes.append(f"{stuck:,} of the {attacked:,} attacked cases have no legal move")
-    if hidden := sum(case.window_hid_move for case in cases):
-        notes.append(f"the window hid legal moves from {name} in {hidden:,} cases")
-    if job.transfer and not entrant.transfer:
-        notes.append(f"the victim has no edge gradients, so {name} used a surrogate GCN")
-    if job.box is not None and (dead := list(job.box.live.values()).count(False)):
-        notes.append(f"dead gradients: {name} got only zeros in {dead:,} of {attacked:,} cases")
-    if isinstance(entrant.attack, AgentAttack | Replay):
-        notes += entrant.attack.notes(job.targets if job.oracle.group is None else job.oracle.group)
     return notes
 
 
-def _about_the_split(problem: Problem) -> list[str]:
-    if problem.dataset.unsplit:
-        return [
-            "the data has no split, so all cases are judged, and it is not known which of them the "
-            "model was trained on. Name a split with ga.load_dataset(..., split=...)"
-        ]
-    if problem.dataset.drawn and not (problem.recipe.built_in or problem.runs):
-        return ["ga.load_dataset drew the split, which holds only for a model trained on it"]
-    return []
+def _blind_accuracy(problem: Problem, judged: np.ndarray) -> float | None:
+    """Of an MLP on the features, which is a GCN on no edges."""
+    dataset = problem.dataset.with_pairs(no_flips())
+    if dataset.unsplit and not len(judged := np.intersect1d(judged, dataset.test)):
+        return None  # it would be scored on its own training cases
+    model = problem.recipe.plain_gcn().retrain(dataset, problem.victim_seed, keep=True)
+    return model.accuracy(dataset, judged)
 
 
 @functools.cache

@@ -17,7 +17,7 @@ from graphattack_env.evaluation.grid import Grid
 from graphattack_env.evaluation.report import Report
 from graphattack_env.evaluation.results import Results
 from graphattack_env.evaluation.summary import on_one_scale
-from graphattack_env.evaluation.words import budget_in_words, heading, threat_in_words
+from graphattack_env.evaluation.words import budget_in_words
 
 MOST_PLOTS, MOST_CASES = 6, 4
 Pictures = Iterator[
@@ -42,9 +42,9 @@ def write_page(
     one_setting = len(rival_groups(results.entries)) == 1
     content = {
         "title": results.title,
-        "threats": dict.fromkeys(map(threat_in_words, reports)),
+        "threats": dict.fromkeys(report.wording.threat_in_words() for report in reports),
         "budgets": dict.fromkeys(budget_in_words(entry.budget) for entry in results.entries),
-        "clean": heading(reports[0])[-1] if reports and one_setting else "",
+        "clean": reports[0].heading()[-1] if reports and one_setting else "",
         "grid": grid,
         "notes": results.notes(),
         "sections": sections,

@@ -4,14 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from graphattack_env.core.graph import as_flips
-from graphattack_env.core.oracle import GROUP
-from graphattack_env.core.threat import Mismatch
+from graphattack_env.core.flips import WIDTH, flipped_pairs
+from graphattack_env.core.traits import Mismatch
 from graphattack_env.envs.episodes import Observation
 from graphattack_env.envs.single import AttackEnv, problem_of
-from graphattack_env.evaluation.attackers import enter
+from graphattack_env.evaluation.attackers import named_attack
+from graphattack_env.evaluation.contexts import as_seen, context_for
 from graphattack_env.evaluation.cost import require_affordable
-from graphattack_env.evaluation.jobs import as_seen, job_for
 
 
 class Player:
@@ -25,35 +24,41 @@ class Player:
         self.problem, self.env = problem_of(env), env.unwrapped
         if not isinstance(self.env, AttackEnv):
             raise TypeError("an attack plays in one environment, not in a vector of them")
-        if self.problem.threat.columns:
+        if self.problem.threat.other_moves:
             raise Mismatch("actions pick nodes, so feature flips need ga.evaluate")
-        self.entrant, self.seed, self.max_queries = enter(attack, self.problem), seed, max_queries
+        self.entrant, self.seed, self.max_queries = (
+            named_attack(attack, self.problem),
+            seed,
+            max_queries,
+        )
         self._plans: dict[int, np.ndarray] = {}
 
     def act(self, observation: Observation) -> int:
         episodes, threat = self.env.episodes, self.problem.threat
-        boards, status = episodes.boards, episodes.boards.status[0]
-        flips = self._plan(GROUP if threat.whole else int(boards.targets[0]))
-        if not np.isin(flips, boards.window[0, : boards.sizes[0, 0]]).all():
+        buffers, status = episodes.buffers, episodes.buffers.status[0]
+        flips = flipped_pairs(self._plan(int(buffers.targets[0])))
+        if not np.isin(flips, buffers.window[0, : buffers.sizes[0, 0]]).all():
             episodes.reveal(0, flips)
             observation.update(episodes.observe(0))
         if not len(move := flips[status["flips"] :][: threat.flips_per_move]):
-            return int(boards.mask[0].argmin())
-        slots = [int((boards.window[0] == v).argmax()) for v in (move[0, 0], *move[:, 1])]
-        if not threat.rewire and slots[0] >= status["near"]:  # a flip starts at its near end
-            slots.sort()
+            return int(buffers.mask[0].argmin())
+        slots = [int((buffers.window[0] == v).argmax()) for v in (move[0, 0], *move[:, 1])]
+        slots = threat.move.picks_of(slots, status["near"])
         return slots[int(status["first"] >= 0) + int(status["second"] >= 0)]
 
-    def _plan(self, target: int) -> np.ndarray:
+    def _plan(self, case: int) -> np.ndarray:
+        problem, attack = self.problem, self.entrant.attack
+        judged = np.atleast_1d(self.env.episodes.task.at_stake(case))
+        (target,), targets = problem.task.targets(judged, np.ones(len(judged), bool))
         if target not in self._plans:
-            whole = self.problem.threat.whole
-            targets = self.problem.dataset.scored(self.env.split) if whole else np.array([target])
-            job = job_for(self.problem, self.entrant, targets, self.seed, self.max_queries)
-            require_affordable(self.entrant.attack, job, self.problem.scorer)
-            (seen,) = as_seen(job)
-            (flips,) = map(as_flips, self.entrant.attack(seen))
-            job.threat.check(job.targets, flips[None])
-            self._plans[target] = flips
+            context = context_for(
+                problem, self.entrant, judged, targets, self.seed, self.max_queries
+            )
+            require_affordable(attack, context, problem.scorer)
+            (seen,) = as_seen(context)
+            (flips,) = attack(seen) if len(context.at_stake(target)) else ([],)
+            self._plans[target] = np.array(flips, np.int32).reshape(-1, WIDTH)
+            context.threat.check(targets, self._plans[target][None])
         return self._plans[target]
 
 

@@ -1,7 +1,7 @@
 """What one attack did to each case."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,14 +9,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from graphattack_env.core.graph import Edit
+from graphattack_env.core.storage import write_versioned
 from graphattack_env.data import export
 from graphattack_env.envs.problem import Problem
-from graphattack_env.evaluation.words import heading
+from graphattack_env.evaluation.words import Wording
+from graphattack_env.moves.move import Edit
+from graphattack_env.moves.registry import from_edits
+from graphattack_env.tasks.registry import TASKS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+FORMAT, VERSION = "graphattack-report", 2
+SUMMARY = ("clean_accuracy", "attacked_accuracy", "successes")  # stored for those who read the file
 WORST_CASE = "worst case"
 
 
@@ -26,7 +31,7 @@ class Tally(NamedTuple):
     total: int
     before: int  # that were right
     after: int
-    fooled: int  # right before and wrong after
+    fooled: int  # right before, and at the goal after
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,7 @@ class Case:
     label: Any
     clean_label: Any
     attacked_label: Any
+    fooled: bool
     edits: list[Edit]
     queries: int
     tally: Tally
@@ -51,12 +57,6 @@ class Case:
     def correct(self) -> bool:
         """Whether the victim was right before the attack."""
         return bool(self.clean_label == self.label)
-
-    @property
-    def fooled(self) -> bool:
-        if self.label is None:
-            return self.tally.after < self.tally.before
-        return self.correct and bool(self.attacked_label != self.label)
 
     @property
     def outcome(self) -> tuple[Any, ...]:
@@ -76,7 +76,7 @@ class Case:
     def edge_table(self) -> pd.DataFrame:
         """The attacked graph with one row an edge, in the columns `source` and `target`."""
         problem, target, flips = self._resolve()
-        return export.edge_table(problem.dataset.graph, target, flips)
+        return export.edge_table(problem.task, target, flips)
 
     def plot(self, path: str | Path | None = None) -> "Figure":
         """Draw the target's neighbourhood with the edits marked, and save it if given a path."""
@@ -90,8 +90,8 @@ class Case:
     def _resolve(self) -> tuple[Problem, int, np.ndarray]:
         if self.problem is None:
             raise ValueError("a report file holds no graph: open it with ga.load_report(path, env)")
-        target = int(self.problem.case_numbers([self.target])[0])
-        return self.problem, target, self.problem.dataset.graph.flips(target, self.edits)
+        target = int(self.problem.task.report_numbers([self.target])[0])
+        return self.problem, target, from_edits(self.problem.task, target, self.edits)
 
 
 @dataclass(frozen=True, repr=False)
@@ -100,6 +100,8 @@ class Report:
     knowledge: str
     against_defense: str | None  # "adaptive", "transfer" or "oblivious", if there is a defense
     exact: bool  # no attack within the threat can do better on these cases
+    task: str
+    moves: list[str]  # the first is the one that agents play
     cases: list[Case]
     nodes: list[Any] | None  # those that the global task attacks
     setting: dict[str, Any]  # the problem, with its threat and content hashes
@@ -120,9 +122,29 @@ class Report:
         return [case for case in self.cases if case.correct]
 
     @property
+    def judged_ids(self) -> list[Any]:
+        return self.nodes or [case.target for case in self.cases]
+
+    @property
     def targets(self) -> int:
         """How many nodes, graphs or links are judged."""
-        return len(self.cases if self.nodes is None else self.nodes)
+        return len(self.judged_ids)
+
+    @property
+    def wording(self) -> Wording:
+        return Wording(self.task, self.moves, self.setting, self.split)
+
+    def heading(self) -> tuple[str, str, str]:
+        """A line each for what is attacked, under which threat, and how well it did before."""
+        words, tally, budget = self.wording, self.tally, self.setting["threat"]["budget"]
+        cap = "" if self.max_queries is None else f", at most {self.max_queries} queries"
+        blind = "" if self.mlp_accuracy is None else f"; graph-blind MLP {self.mlp_accuracy:.1%}"
+        counts = f"{tally.before}/{tally.total} {words.counted()}"
+        return (
+            words.subject(),
+            f"Threat: budget {budget}, {words.threat_in_brief()}{cap}",
+            f"Clean accuracy {self.clean_accuracy:.1%} ({counts}){blind}",
+        )
 
     @cached_property
     def tally(self) -> Tally:
@@ -169,18 +191,7 @@ class Report:
             for case in self.cases
             for step, edit in enumerate(case.edits, 1)
         ]
-        columns = ["target", "fooled", "step", "edit", "u", "v"]
-        if self.setting["env"].startswith("Link"):
-            rows = [(*target, *rest, *u, v[1]) for target, *rest, u, v in rows]
-            columns = [
-                "target_snapshot",
-                "target_u",
-                "target_v",
-                *columns[1:4],
-                "snapshot",
-                "u",
-                "v",
-            ]
+        columns, rows = TASKS[self.task].display.edit_rows(rows)
         return pd.DataFrame(rows, columns=columns, dtype=object)
 
     def save_edits(self, path: str | Path) -> None:
@@ -188,9 +199,18 @@ class Report:
 
     def save(self, path: str | Path) -> None:
         """Write versioned JSON, which `ga.load_report` reads."""
-        from graphattack_env.evaluation.stored import save_report
-
-        save_report(self, path)
+        names = (*SUMMARY, *(field.name for field in fields(self) if field.name != "cases"))
+        content = {name: getattr(self, name) for name in names}
+        content["cases"] = [
+            {name: value for name, value in vars(case).items() if name != "problem"}
+            for case in self.cases
+        ]
+        try:
+            write_versioned(path, FORMAT, VERSION, content)
+        except TypeError as error:
+            raise TypeError(
+                f"to be saved, ids and labels must be text, numbers or tuples: {error}"
+            ) from None
 
     def __repr__(self) -> str:
         total, right, left, _ = self.tally
@@ -201,7 +221,7 @@ class Report:
             f"after{' (exact)' if self.exact else ''}; success {self.successes}/{right}; "
             f"{self.queries:.1f} queries a case"
         )
-        return "\n".join([*heading(self), headline, *self.notes])
+        return "\n".join([*self.heading(), headline, *self.notes])
 
     @staticmethod
     def _mean(values: list[Any]) -> float:

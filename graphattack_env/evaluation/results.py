@@ -21,7 +21,6 @@ from graphattack_env.evaluation.grid import Grid
 from graphattack_env.evaluation.summary import cell_frame, means_over_seeds
 from graphattack_env.evaluation.summary_grid import summary_grid
 from graphattack_env.evaluation.verdicts import warnings
-from graphattack_env.evaluation.words import threat_in_brief
 
 __all__ = ["DONE", "FAILED", "REFUSED", "Entry", "Results"]
 
@@ -68,7 +67,7 @@ class Results:
     def threat(self) -> str:
         """What the rows have in common."""
         threats = dict.fromkeys(
-            f"{report.setting['env']}, {threat_in_brief(report)}"
+            f"{report.setting['env']}, {report.wording.threat_in_brief()}"
             for report in reports_of(self.entries)
         )
         return f"Threat: {'; or '.join(threats)}" if threats else ""

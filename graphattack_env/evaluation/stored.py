@@ -1,32 +1,14 @@
-"""Reports as JSON files."""
+"""Reading the JSON files that `Report.save` writes."""
 
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from graphattack_env.core.storage import read_versioned, write_versioned
+from graphattack_env.core.storage import read_versioned
 from graphattack_env.envs.problem import Problem
 from graphattack_env.envs.single import problem_of
-from graphattack_env.evaluation.report import Case, Report, Tally
-
-FORMAT, VERSION = "graphattack-report", 1
-SUMMARY = ("clean_accuracy", "attacked_accuracy", "successes")
-
-
-def save_report(report: Report, path: str | Path) -> None:
-    names = (*SUMMARY, *(field.name for field in fields(Report)))
-    content = {name: getattr(report, name) for name in names}
-    content["cases"] = [
-        {name: value for name, value in vars(case).items() if name != "problem"}
-        | {"fooled": case.fooled}
-        for case in content.pop("cases")
-    ]
-    try:
-        write_versioned(path, FORMAT, VERSION, content)
-    except TypeError as error:
-        raise TypeError(
-            f"to be saved, ids and labels must be text, numbers or tuples: {error}"
-        ) from None
+from graphattack_env.envs.table import find_row
+from graphattack_env.evaluation.report import FORMAT, VERSION, Case, Report, Tally
 
 
 def load_report(path: str | Path, env: Any = None) -> Report:
@@ -37,6 +19,8 @@ def load_report(path: str | Path, env: Any = None) -> Report:
 def load_report_on(path: str | Path, problem: Problem | None) -> Report:
     content = read_versioned(path, FORMAT, VERSION)
     try:
+        if content["format_version"] == 1:
+            content |= _missing_in_version_1(content["setting"])
         content["cases"] = [_case(case, problem) for case in content["cases"]]
         content["nodes"] = content["nodes"] and list(_tuples(content["nodes"]))
         report = Report(**{field.name: content[field.name] for field in fields(Report)})
@@ -56,8 +40,14 @@ def require_same_data(report: Report, problem: Problem) -> None:
         )
 
 
+def _missing_in_version_1(setting: dict[str, Any]) -> dict[str, Any]:
+    row = find_row(setting["env"])
+    others = ["feature_flips"] if setting["threat"]["feature_flips"] else []
+    return {"task": row.task, "moves": [row.move, *others]}
+
+
 def _case(stored: dict[str, Any], problem: Problem | None) -> Case:
-    values = {name: _tuples(value) for name, value in stored.items() if name != "fooled"}
+    values = {name: _tuples(value) for name, value in stored.items()}
     values |= {"edits": list(values["edits"]), "tally": Tally(*values["tally"])}
     return Case(problem=problem, **values)
 

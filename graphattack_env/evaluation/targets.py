@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from graphattack_env.core.margins import margins
+from graphattack_env.core.margins import leads
+from graphattack_env.core.traits import Trait, require
 from graphattack_env.data.arrays import as_array
 from graphattack_env.data.splits import is_mask
 from graphattack_env.envs.problem import Problem
@@ -18,13 +20,14 @@ Targets = str | Iterable[Any]
 def select(problem: Problem, split: str, targets: Targets, seed: int) -> np.ndarray:
     dataset, graph = problem.dataset, problem.dataset.graph
     cases = dataset.scored(split)
+    if isinstance(targets, Integral):
+        raise ValueError(f"say targets=[{targets}] for one id, or 'sample:{targets}' for a sample")
     if not isinstance(targets, str):
         return _listed(problem, targets)
     if targets == "nettack":
         cases = _nettack(problem, cases, seed)
     elif match := re.fullmatch(r"degree:(\d+)(?:-(\d*))?", targets):
-        if graph.task != "node":
-            raise ValueError("targets by degree need node labels")
+        require("choosing targets by degree", {Trait.NODE_LABELS: "sample:N"}, dataset.task.traits)
         low = int(match[1])
         high = low if match[2] is None else float(match[2] or "inf")
         cases = cases[(low <= graph.degrees[cases]) & (graph.degrees[cases] <= high)]
@@ -44,23 +47,18 @@ def from_text(problem: Problem, words: Sequence[str]) -> Targets:
     """A selection's name, or ids, as typed on the command line."""
     if len(words) == 1 and re.fullmatch(r"all|nettack|(degree|sample):.*", words[0]):
         return words[0]
-    graph = problem.dataset.graph
-    if graph.task == "link":
-        cases = map(graph.case_id, range(graph.num_cases))
-        spelt: dict[str, Any] = {",".join(map(str, case)): case for case in cases}
-        return [spelt.get(word, word) for word in words]
-    if graph.task == "graph" or graph.ids is None:
-        return [int(word) if word.isdecimal() else word for word in words]
-    spelt = {str(name): name for name in graph.ids}
-    return [spelt.get(word, word) for word in words]
+    task = problem.task
+    ids = task.case_ids(np.arange(task.num_cases)).tolist()
+    spelt = {task.display.typed(case_id): case_id for case_id in ids}
+    return [spelt.get(word, int(word) if word.isdecimal() else word) for word in words]
 
 
 def _listed(problem: Problem, ids: Iterable[Any]) -> np.ndarray:
     dataset = problem.dataset
     ids = ids if hasattr(ids, "shape") else list(ids)
     marks = as_array(ids) if hasattr(ids, "shape") else pd.Series(ids).to_numpy()
-    if not is_mask(marks, dataset.graph.num_cases):
-        cases = dataset.graph.case_numbers(ids)
+    if not is_mask(marks, dataset.task.num_cases):
+        cases = dataset.task.case_numbers(ids)
     elif marks.shape == dataset.y.shape:
         cases = np.flatnonzero(marks.astype(bool) & (dataset.y >= 0))
     else:
@@ -68,20 +66,19 @@ def _listed(problem: Problem, ids: Iterable[Any]) -> np.ndarray:
     if not len(cases) or len(np.unique(cases)) < len(cases):
         raise ValueError("list at least one target, and each only once")
     if (unlabelled := cases[dataset.y[cases] < 0]).size:
-        raise ValueError(f"target {dataset.graph.case_id(unlabelled[0])!r} has no label")
+        raise ValueError(f"target {dataset.task.case_id(unlabelled[0])!r} has no label")
     return cases
 
 
 def _nettack(problem: Problem, cases: np.ndarray, seed: int) -> np.ndarray:
     """Of the cases that are right: the 10 widest margins, the 10 narrowest, and 20 at random."""
-    cases = cases[problem.victim.clean[cases].argmax(axis=1) == problem.dataset.y[cases]]
+    cases = cases[problem.predictions[cases] == problem.dataset.y[cases]]
     if len(cases) < 40:
         raise ValueError(f"targets='nettack' needs 40 correct cases, and there are {len(cases)}")
     if problem.victim.model.form.kind == "labels":
         raise ValueError(
             "targets='nettack' ranks cases by margin, but the model gives labels alone"
         )
-    leads = margins(problem.victim.clean[cases], problem.dataset.y[cases])
-    ranked = cases[np.argsort(leads, kind="stable")]
+    ranked = cases[np.argsort(leads(problem.victim.clean[cases]), kind="stable")]
     middle = np.random.default_rng(seed).choice(ranked[10:-10], 20, replace=False)
     return np.concatenate([ranked[-10:], ranked[:10], middle])

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from graphattack_env.attacks.job import Knowledge
+from graphattack_env.attacks.attack import Knowledge
 from graphattack_env.evaluation.report import WORST_CASE, Case, Report, Tally
 
 BY_GRADIENTS = (Knowledge.WHITE_BOX, Knowledge.TRANSFER)
@@ -57,7 +57,7 @@ def warnings(reports: Sequence[Report]) -> list[str]:
 def _unedited(case: Case) -> Case:
     total, right = case.tally.total, case.tally.before
     tally = Tally(total, right, right, 0)
-    return replace(case, attacked_label=case.clean_label, edits=[], tally=tally)
+    return replace(case, attacked_label=case.clean_label, fooled=False, edits=[], tally=tally)
 
 
 def _not_adaptive(reports: Sequence[Report]) -> list[str]:

@@ -14,20 +14,20 @@ from filelock import FileLock
 
 from graphattack_env.agents.agent import MANIFEST, Agent, load_agent
 from graphattack_env.agents.training import train_on
-from graphattack_env.core.dataset import Dataset
 from graphattack_env.core.naming import options_of
 from graphattack_env.core.progress import console
 from graphattack_env.core.references import is_reference, load_reference
 from graphattack_env.core.threads import limit_threads
-from graphattack_env.data.history import load_history
-from graphattack_env.data.load import load_dataset
+from graphattack_env.data.dataset import Dataset
+from graphattack_env.data.load import load_for
 from graphattack_env.envs.problem import Keywords, Problem
-from graphattack_env.envs.registration import Kind
-from graphattack_env.evaluation.judge import prepare
+from graphattack_env.envs.table import Row
+from graphattack_env.evaluation.judge import Evaluation
 from graphattack_env.evaluation.results import Entry
 from graphattack_env.evaluation.targets import select
 from graphattack_env.studies.file import Source
 from graphattack_env.studies.folder import Folder
+from graphattack_env.tasks.registry import TASKS
 
 DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG)
 _one_at_a_time = threading.Lock()  # training seeds torch's global generator
@@ -37,15 +37,15 @@ _one_at_a_time = threading.Lock()  # training seeds torch's global generator
 class Setting:
     """All that makes a `Problem`. `run` tells one run from the next, whose files may differ."""
 
-    kind: Kind
+    row: Row
     source: Source
     keywords: Keywords
     folder: Folder
     run: str
 
     def outline(self) -> Problem:
-        dataset = _dataset(self.source, self.kind.task, self.keywords.victim_seed, self.run)
-        problem = Problem.outline(self.kind, replace(self.keywords, dataset=dataset))
+        dataset = _dataset(self.source, self.row.task, self.keywords.victim_seed, self.run)
+        problem = Problem.outline(self.row, replace(self.keywords, dataset=dataset))
         return replace(problem, recipe=replace(problem.recipe, folder=self.folder.victims))
 
     def problem(self) -> Problem:
@@ -58,11 +58,7 @@ class Setting:
 @functools.lru_cache(2)
 def _dataset(source: Source, task: str, seed: int, _: str) -> Dataset:
     data = load_reference(source.source)() if is_reference(source.source) else source.source
-    options = dict(source.options)
-    if task == "link":
-        return replace(load_history(data, seed=seed, **options), name=source.name)
-    options.setdefault("draw_split", False)
-    return replace(load_dataset(data, seed=seed, **options), name=source.name)
+    return replace(load_for(TASKS[task], data, seed, **dict(source.options)), name=source.name)
 
 
 @functools.lru_cache(2)
@@ -71,7 +67,7 @@ def _problem(setting: Setting) -> Problem:
 
 
 @dataclass(frozen=True)
-class Schooling:
+class AgentTraining:
     """An agent to train. It never resumes, which would make it depend on when it was stopped."""
 
     setting: Setting
@@ -85,7 +81,8 @@ class Schooling:
         with FileLock(f"{path}.lock"):
             if not (path / MANIFEST).exists():
                 name, settings = self.algorithm.partition(":")[0], options_of(self.algorithm)
-                train_on(self.setting.problem(), name, self.seed, None, device, settings).save(path)
+                game = self.setting.problem().game
+                train_on(game, name, self.seed, None, device, settings).save(path)
         return load_agent(path, device)
 
 
@@ -94,7 +91,7 @@ class Cell:
     entry: Entry
     key: str
     setting: Setting
-    attack: str | Path | Schooling  # a name or a function, a saved agent, or one to train
+    attack: str | Path | AgentTraining  # a name or a function, a saved agent, or one to train
     max_queries: int | None
     split: str
     targets: Any
@@ -109,15 +106,15 @@ class Cell:
         if folder.has(self.key):  # another run on this folder got there first
             return
         problem, attack = self.setting.problem(), self.attack
-        given: Any = attack.work() if isinstance(attack, Schooling) else attack
+        given: Any = attack.work() if isinstance(attack, AgentTraining) else attack
         given = (
             load_agent(given, self.setting.keywords.device) if isinstance(given, Path) else given
         )
         options = (self.split, self.entry.seed, self.max_queries)
-        folder.record(self.key, prepare(problem, given, self.cases(problem), *options)())
+        folder.record(self.key, Evaluation(problem, given, self.cases(problem), *options).run())
 
 
-Task = Setting | Schooling | Cell
+Task = Setting | AgentTraining | Cell
 
 
 def carry_out(task: Task) -> str | None:

@@ -3,17 +3,19 @@
 import tomllib
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from graphattack_env.core.naming import unknown
 from graphattack_env.core.references import is_reference
-from graphattack_env.core.settings import require_among, require_counts
+from graphattack_env.core.settings import Count, check
 from graphattack_env.defenses.registry import split_names
-from graphattack_env.envs.registration import Kind, find_kind
+from graphattack_env.envs.table import Row, find_row
 
 AXES = ("datasets", "victims", "defenses", "attacks", "budgets", "seeds")
-KEYWORDS = ("edits", "hops", "radius", "feature_flips", "feedback", "poisoned", "victim_seed")
-KEYWORDS += ("window", "device", "output")  # type: ignore[assignment]
+KEYWORDS = (
+    *("goal", "edits", "hops", "radius", "feature_flips", "feedback"),
+    *("poisoned", "victim_seed", "output", "window", "device"),
+)
 FILE_OPTIONS = ("nodes", "feature_file")
 
 
@@ -30,7 +32,7 @@ class Source:
 class Study:
     home: Path
     title: str
-    env: Kind
+    env: Row
     datasets: list[Source]
     victims: list[str]
     defenses: list[str]
@@ -61,8 +63,8 @@ def read_study(path: str | Path) -> Study:
     if faults:
         raise ValueError(listed(path, faults))
 
-    kind, home = find_kind(str(content.pop("env"))), path.resolve().parent
-    defaults: Any = ([kind.dataset], [kind.victim], ["none"], [], [kind.budget], [0])
+    row, home = find_row(str(content.pop("env"))), path.resolve().parent
+    defaults: Any = ([row.dataset], [row.victim], ["none"], [], [row.budget], [0])
     axes = {axis: content.pop(axis, default) for axis, default in zip(AXES, defaults, strict=True)}
     faults = [fault for axis, values in axes.items() if (fault := _fault(axis, values))]
     if faults:
@@ -74,10 +76,10 @@ def read_study(path: str | Path) -> Study:
     for key in ("hops", "radius"):  # TOML has no null
         if str(keywords.get(key)).lower() == "none" and key in keywords:
             keywords[key] = None
-    require_among(("train", "val", "test"), split=content.get("split", "test"))
-    require_counts(0, max_queries=content.get("max_queries", 0))
+    check(Literal["train", "val", "test"], split=content.get("split", "test"))
+    check(Count, max_queries=content.get("max_queries", 0))
     title = str(content.pop("title", path.stem))
-    return Study(home, title, kind, **axes, keywords=keywords, **content)
+    return Study(home, title, row, **axes, keywords=keywords, **content)
 
 
 def listed(path: str | Path, faults: list[str]) -> str:

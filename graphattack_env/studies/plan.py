@@ -14,19 +14,21 @@ from graphattack_env.agents.training import settings_for
 from graphattack_env.attacks.registry import ATTACKS
 from graphattack_env.core.naming import base_name, options_of, take_option, unknown
 from graphattack_env.core.references import code_hash, is_reference
-from graphattack_env.core.settings import require_counts
+from graphattack_env.core.settings import Count, check
 from graphattack_env.core.storage import content_hash
-from graphattack_env.core.threat import Mismatch
+from graphattack_env.core.traits import Mismatch
 from graphattack_env.defenses.registry import as_defenses, split_names
 from graphattack_env.envs.problem import Keywords, Problem
-from graphattack_env.evaluation.attackers import enter
+from graphattack_env.envs.window import window_limits
+from graphattack_env.evaluation.attackers import named_attack
 from graphattack_env.evaluation.results import REFUSED, Entry
 from graphattack_env.evaluation.targets import select
-from graphattack_env.studies.cells import Cell, Schooling, Setting
+from graphattack_env.stages.evasion import Evasion
+from graphattack_env.studies.cells import AgentTraining, Cell, Setting
 from graphattack_env.studies.file import Source, Study, listed, read_study
 from graphattack_env.studies.folder import Folder, Listing
-from graphattack_env.victims.architectures import Architecture
-from graphattack_env.victims.temporal.binding import link_family
+from graphattack_env.tasks.registry import TASKS
+from graphattack_env.victims.builtin.registry import BUILT_IN
 
 MOST_CELLS = 100_000
 USERS_ERRORS = (ValueError, TypeError, OSError)
@@ -86,16 +88,16 @@ class _Planner:
     def misspelt(self) -> list[str]:
         """The faults of single names, all at once."""
         study, faults = self.study, []
-        parse = link_family if study.env.task == "link" else Architecture.parse
+        parse = BUILT_IN[TASKS[study.env.task].labels].parse
         checks: list[tuple[Callable[[str], object], list[str]]] = [
             (lambda text: self.code(text) or parse(text), study.victims),
             (lambda text: as_defenses(study.located(text)), study.defenses),
             (self._require_attack, study.attacks),
         ]
-        for check, names in checks:
+        for test, names in checks:
             for name in names:
                 try:
-                    check(name)
+                    test(name)
                 except USERS_ERRORS as error:
                     faults.append(str(error))
         return faults
@@ -127,39 +129,54 @@ class _Planner:
         problem, keywords = setting.outline(), setting.keywords
         data, recipe = problem.dataset, problem.recipe
         victim = recipe.victim
-        if not recipe.built_in:  # its weights may come from another file than its code
+        if not recipe.is_built_in:  # its weights may come from another file than its code
             victim = (
                 self.code(keywords.victim),
-                replace(recipe, defenses=(), poisoned=False).fit(data, 0).digest,
+                replace(recipe, defenses=(), stage=Evasion()).fit(data, 0).digest,
             )
         ids = None if data.graph.ids is None else data.graph.ids.tolist()
         contents = (data.name, data.digest, data.classes, ids, victim, self.code(keywords.defense))
-        rest = (problem.threat.settings(), problem.feedback, problem.victim_seed, problem.runs)
-        parts: tuple[Any, ...] = (*contents, str(recipe), *rest, problem.window, recipe.device.type)
+        rest = (
+            problem.threat_settings(),
+            keywords.feedback,
+            problem.victim_seed,
+            problem.stage.runs,
+        )
+        parts: tuple[Any, ...] = (
+            *contents,
+            str(recipe),
+            *rest,
+            keywords.window,
+            recipe.device.type,
+        )
         if data.unsplit or recipe.output:
             parts = (*parts, data.unsplit, recipe.output)
-        return problem, content_hash(setting.kind.name, *parts)
+        return problem, content_hash(setting.row.name, *parts)
 
     def _attack(self, problem: Problem, source: Source, entry: Entry) -> tuple[Any, Any, Any]:
         """The attack, its cap on queries, and what tells it from any other."""
         study = self.study
         if is_reference(entry.attack):
-            enter(study.located(entry.attack), problem)
+            named_attack(study.located(entry.attack), problem)
             return study.located(entry.attack), study.max_queries, self.code(entry.attack)
         text, max_queries = take_option(entry.attack, "max_queries", study.max_queries)
-        require_counts(0, max_queries=max_queries or 0)
+        check(Count, max_queries=max_queries or 0)
         if base_name(text) in ATTACKS:
-            return text, max_queries, (text, enter(text, problem).attack)
+            return text, max_queries, (text, named_attack(text, problem).attack)
         if base_name(text) not in ALGORITHMS:
-            load_agent(saved := study.home / text).require_fit(problem)
+            load_agent(saved := study.home / text).require_fit(
+                problem.row.name, problem.keywords.feedback
+            )
             return saved, max_queries, (saved / MANIFEST).read_bytes()
         text, home = take_option(text, "on", source.name)
         school = next((s for s in study.datasets if s.name == home), Source(str(home), str(home)))
         setting = self._setting(school, entry)
         taught, identity = self.outline(setting)
-        settings = settings_for(taught, base_name(text), options_of(text))
+        limits = window_limits(taught.threat, taught.keywords.window or taught.row.window)
+        known = (taught.threat, limits, taught.dataset.cases("train"), taught.stage.runs)
+        settings = settings_for(base_name(text), options_of(text), *known)
         key = content_hash(identity, base_name(text), settings, entry.seed)
-        return Schooling(setting, text.lower(), entry.seed, key), max_queries, key
+        return AgentTraining(setting, text.lower(), entry.seed, key), max_queries, key
 
     def _require_attack(self, text: str) -> None:
         saved = self.study.home / take_option(text, "max_queries")[0] / MANIFEST

@@ -9,7 +9,7 @@ from pathlib import Path
 import loky
 
 from graphattack_env.core.progress import console, track
-from graphattack_env.core.settings import require_counts
+from graphattack_env.core.settings import Positive, check
 from graphattack_env.evaluation.entry import AXES, REFUSED, Entry
 from graphattack_env.evaluation.grid import Grid
 from graphattack_env.evaluation.judge import replay_on
@@ -17,7 +17,7 @@ from graphattack_env.evaluation.report import Report
 from graphattack_env.evaluation.results import Results
 from graphattack_env.evaluation.stored import load_report_on
 from graphattack_env.studies import workers as pools
-from graphattack_env.studies.cells import DISK_ERRORS, Cell, Schooling, Task, carry_out
+from graphattack_env.studies.cells import DISK_ERRORS, AgentTraining, Cell, Task, carry_out
 from graphattack_env.studies.plan import Plan, plan
 
 
@@ -37,7 +37,7 @@ def run_study(
         shard: Such as "2/4", to run one of several parts.
     """
     count = loky.cpu_count() if workers is None else workers
-    require_counts(workers=count)
+    check(Positive, workers=count)
     work = plan(file, out)
     folder = work.folder
     cells = _share(work.cells, shard)
@@ -120,7 +120,7 @@ def _share(cells: list[Cell], shard: str | None) -> list[Cell]:
     share = []
     for cell in cells:
         # An agent's cells take one turn together, so that only one shard trains it.
-        key = cell.attack.key if isinstance(cell.attack, Schooling) else cell.key
+        key = cell.attack.key if isinstance(cell.attack, AgentTraining) else cell.key
         turn = turns.setdefault(key, len(turns) + 1)
         if turn % shards == index % shards:
             share.append(cell)
@@ -142,7 +142,9 @@ def _finished(cell: Cell) -> bool:
 
 def _tasks(cells: list[Cell]) -> list[Task]:
     """Victims and agents go first, each once, so that no two workers wait for the same one."""
-    agents = {cell.attack.key: cell.attack for cell in cells if isinstance(cell.attack, Schooling)}
+    agents = {
+        cell.attack.key: cell.attack for cell in cells if isinstance(cell.attack, AgentTraining)
+    }
     settings = [cell.setting for cell in cells] + [agent.setting for agent in agents.values()]
     victims = {}
     for setting in settings:

@@ -6,12 +6,14 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 
-from graphattack_env.core.dataset import Dataset
 from graphattack_env.core.references import imported, name_of
-from graphattack_env.core.threat import Mismatch
-from graphattack_env.victims.batches import clean_input, small_input
+from graphattack_env.core.traits import Mismatch
+from graphattack_env.data.dataset import Dataset
+from graphattack_env.victims.backends.backend import Forms
+from graphattack_env.victims.backends.receptive_field import WHOLE_GRAPH_EDGES
 from graphattack_env.victims.cleanup import CleanupCheck
 from graphattack_env.victims.discovery import find_model
 from graphattack_env.victims.guard import inference
@@ -20,43 +22,50 @@ from graphattack_env.victims.network import Network
 from graphattack_env.victims.outputs import LOGITS
 from graphattack_env.victims.probe import probe, same
 from graphattack_env.victims.stock import as_network
-from graphattack_env.victims.victim import WHOLE_GRAPH_EDGES, Victim
+from graphattack_env.victims.subgraphs import small_field
+from graphattack_env.victims.victim import Victim
 
 
 def bind(function: Callable[..., Any], dataset: Dataset, output: str | None = None) -> Victim:
-    graph, uncleaned = dataset.graph, dataset.given.uncleaned
-    network: Network | None = None
-    if isinstance(function, torch.nn.Module) and output in (None, LOGITS):
-        with inference(function.modules()):
-            network = as_network(function)
-    if network is not None and (network.pool is None) != (graph.task == "node"):
-        network = None
-    output = output if network is None else LOGITS
-    if network is not None and graph.num_edges > WHOLE_GRAPH_EDGES and uncleaned is None:
-        model = find_model(function, dataset, output, small_input(dataset))
+    supplied, network = dataset.given.arcs, _known_layers(function, dataset, output)
+    if network is not None:
+        output = LOGITS
+    is_local = network is not None and network.depth is not None
+    if is_local and dataset.graph.num_edges > WHOLE_GRAPH_EDGES and supplied is None:
+        model = find_model(function, dataset, output, small_field(dataset.graph))
     else:
         model = find_model(function, dataset, output)
         probe(model, dataset)
-    check = None if uncleaned is None else CleanupCheck(model, uncleaned)
+    check = None if supplied is None else CleanupCheck(model, supplied)
     if check is not None:
         check.try_out()
-    # Only our own layers are known to keep the graphs of a batch apart.
-    batches = network is not None and graph.task == "graph"
-    victim = Victim(name_of(function), dataset, model, batches, network, network)
-    victim.cleanup = check if network is None else None  # trials settle it for known layers
-    victim.notes = model.notes
-    return victim
+    if network is None:
+        return Victim(name_of(function), dataset, Forms(model), notes=model.notes, cleanup=check)
+    # For known layers the trials settle the clean-up, and graphs of a batch stay apart.
+    forms = Forms(model, differentiable=network, layers=network, batches=network.pool is not None)
+    return Victim(name_of(function), dataset, forms, notes=model.notes)
+
+
+def _known_layers(function: Any, dataset: Dataset, output: str | None) -> Network | None:
+    """The model as a `Network`, if it is one that predicts what the data set's task asks."""
+    if not isinstance(function, torch.nn.Module) or output not in (None, LOGITS):
+        return None
+    with inference(function.modules()):
+        network = as_network(function)
+    if network is None or ("node" if network.pool is None else "graph") != dataset.task.labels:
+        return None
+    return network
 
 
 def require_no_extras(model: Model) -> None:
     """Defenses hand a model nothing but features and edges."""
-    piece = clean_input(model.dataset, 0)
-    inputs = model.inputs(piece)
+    subgraph = model.dataset.subgraph(np.zeros(1, np.int64))
+    inputs = model.inputs(subgraph)
     if not inputs.extras:
         return
     with suppress(AttributeError, KeyError, TypeError, RuntimeError):
-        bare = model.form.logits(model.output(replace(inputs, extras={})), piece.rows)
-        if same(bare.cpu().numpy(), model.numpy(piece)):
+        bare = model.form.logits(model.output(replace(inputs, extras={})), subgraph.num_predictions)
+        if same(bare.cpu().numpy(), model.numpy(subgraph)):
             return
     raise Mismatch(
         f"a defense gives the model x and the edges alone, but it reads one of "

@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch_geometric.data import Batch, Data
 
-from graphattack_env.core.dataset import Dataset
-from graphattack_env.data.tensors import adjacency_matrix, named_matrices
+from graphattack_env.core.subgraph import Subgraph
+from graphattack_env.data.dataset import Dataset
+from graphattack_env.data.tensors import adjacency_matrix, named_matrices, rows_of
 from graphattack_env.victims.inputs import (
     FeatureForm,
     MatrixForm,
@@ -70,6 +72,8 @@ class Inputs:
     batch: Tensor | None = None
     weight: Tensor | None = None
     extras: dict[str, Tensor] = field(default_factory=dict)  # other tensors, by the user's keys
+    pairs: Tensor | None = None  # see `Subgraph`
+    snapshots: Tensor | None = None
     arguments: tuple[Tensor, ...] = ()  # passed on as they are
     keywords: dict[str, Tensor] = field(default_factory=dict)
 
@@ -134,22 +138,47 @@ class Convention:
         return Batch(**values, batch=batch, ptr=ptr)
 
 
+@dataclass(frozen=True)
+class HistoryConvention(Convention):
+    """`f(xs, edge_indices, pairs)`, with a list of each for the snapshots, oldest first."""
+
+    def call(self, function: Callable[..., Any], inputs: Inputs) -> Any:
+        return function(*as_snapshots(inputs), inputs.pairs)
+
+
+def as_snapshots(inputs: Inputs) -> tuple[list[Tensor], list[Tensor]]:
+    """The features and the edges of each snapshot, numbered from 0."""
+    assert inputs.snapshots is not None
+    starts = inputs.snapshots
+    snapshots = torch.bucketize(inputs.edge_index[0].contiguous(), starts, right=True) - 1
+    edges = (inputs.edge_index - starts[snapshots])[:, snapshots.argsort(stable=True)]
+    counts = snapshots.bincount(minlength=len(starts) - 1).tolist()
+    bounds = itertools.pairwise(starts.tolist())
+    xs = [rows_of(inputs.x, np.arange(start, stop)) for start, stop in bounds]
+    return xs, [part.contiguous() for part in edges.split(counts, dim=1)]
+
+
 def conventions(
-    function: Callable[..., Any], modules: list[nn.Module], dataset: Dataset
+    function: Callable[..., Any], modules: list[nn.Module], dataset: Dataset, sample: Subgraph
 ) -> Iterator[Convention]:
     """The ways that the signature allows, starting with the data exactly as it was given."""
     signature, graph, forms = Signature.of(function), dataset.graph, dataset.given.forms
+    features = feature_forms(modules, dataset)
+    if sample.snapshots is not None:
+        yield from (HistoryConvention(signature, form) for form in features)
+        return
     if "edge_attr" in signature.required or not (signature.names or signature.any_positional):
         raise UnusableModel(
             "a victim is f(x, edge_index), f(x, edge_index, batch) or f(data). It cannot need "
             f"edge attributes, which a new edge would lack; this one takes {list(signature.names)}"
         )
-    largest = int((graph.spans[:, 1] - graph.spans[:, 0]).max())
+    largest = int(np.diff(graph.parts).max())
     matrices = graph_forms(dataset, largest, signature.wants_matrix)
-    features = feature_forms(modules, dataset)
     without_x = [True, False] if forms and not forms.has_x else [False]
     if not signature.takes_data:
-        third = [False, True] if graph.task == "graph" and _has_free_third(signature) else [False]
+        third = (
+            [False, True] if sample.batch is not None and _has_free_third(signature) else [False]
+        )
         for matrix, batch, omit, form in itertools.product(matrices, third, without_x, features):
             yield Convention(signature, form, matrix=matrix, batch_third=batch, without_x=omit)
     if signature.takes_data or (signature.any_positional and len(signature.required) < 2):

@@ -2,20 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from graphattack_env.core.given import Uncleaned
-from graphattack_env.core.graph import as_flips
-from graphattack_env.core.order import both_directions
-from graphattack_env.victims.batches import edited_input, sample_graphs
+from graphattack_env.core.arcs import Arcs
+from graphattack_env.core.flips import edge_flips, no_flips
 from graphattack_env.victims.calling import EDGE_VALUES, Inputs
 from graphattack_env.victims.model import Model
 from graphattack_env.victims.outputs import UnusableModel
 from graphattack_env.victims.probe import same
+from graphattack_env.victims.subgraphs import sample_passes
 
 MOST_ADDITIONS = 1000
 
@@ -25,59 +23,47 @@ class CleanupCheck:
     """Runs a model on a graph as it was supplied and as it is attacked, under the same edits."""
 
     model: Model
-    uncleaned: Uncleaned
+    supplied: Arcs
 
     def try_out(self) -> None:
         """On every clean graph, and on some with few, most and all of their edges changed."""
-        dataset, rng = self.model.dataset, np.random.default_rng(0)
-        for case in range(len(dataset.graph.spans)):
-            self.confirm(case, as_flips())
-        for case in sample_graphs(dataset):
-            nodes = dataset.graph.nodes_of(case)
-            entries = dataset.graph.rows(np.arange(nodes.start, nodes.stop))
-            edges = rng.permutation(as_flips(entries[:, entries[0] < entries[1]].T))
+        task, graph = self.model.dataset.task, self.model.dataset.graph
+        for cases in task.passes(np.arange(task.num_cases)):
+            self.confirm(cases, no_flips())
+        rng = np.random.default_rng(0)
+        for cases in sample_passes(task):
+            nodes = task.nodes_of(cases[0])
+            entries = graph.rows(np.arange(nodes.start, nodes.stop))
+            edges = rng.permutation(entries[:, entries[0] < entries[1]].T)
             drawn = rng.integers(nodes.start, nodes.stop, (min(len(nodes), MOST_ADDITIONS), 2))
-            new = np.unique(np.sort(as_flips(drawn)), axis=0)
-            new = new[(new[:, 0] < new[:, 1]) & ~dataset.graph.has_edges(new)]
-            for flips in (edges[::8], edges[::2], edges, new):
-                self.confirm(case, flips)
+            new = np.unique(np.sort(drawn), axis=0)
+            in_one_part = graph.part_of(new[:, 0]) == graph.part_of(new[:, 1])
+            new = new[in_one_part & (new[:, 0] < new[:, 1]) & ~graph.has_edges(new)]
+            for pairs in (edges[::8], edges[::2], edges, new):
+                self.confirm(cases, edge_flips(pairs))
 
-    def confirm(self, case: int, flips: np.ndarray) -> None:
-        """Raise `UnusableModel` if the clean-up changes the model's outputs under some flips."""
-        model, piece = self.model, edited_input(self.model.dataset, case, flips)
-        cleaned = model.numpy(piece)
-        entries, values = self._as_supplied(case, flips)
-        for inputs in self._ways(model.inputs(piece._replace(edge_index=entries)), values):
+    def confirm(self, cases: np.ndarray, flips: np.ndarray) -> None:
+        """Raise `UnusableModel` if the clean-up changes one pass's outputs under some flips."""
+        model, dataset = self.model, self.model.dataset
+        subgraph, nodes = dataset.subgraph(cases, flips), dataset.task.nodes_of(cases[0])
+        cleaned = model.numpy(subgraph)
+        ends, ids = dataset.graph.edited_arcs(nodes, flips, self.supplied)
+        bare = model.inputs(subgraph._replace(edge_index=ends - nodes.start))
+        for inputs in self._ways(bare, self._values(ids)):
             try:
-                supplied = model.form.logits(model.output(inputs), piece.rows).cpu().numpy()
+                logits = model.form.logits(model.output(inputs), subgraph.num_predictions)
             except Exception:  # so this is not how the user calls it
                 continue
-            if not same(supplied, cleaned, model.convention.features.precision):
-                raise refusal(self.uncleaned, edited=len(flips) > 0)
+            if not same(logits.cpu().numpy(), cleaned, model.convention.features.precision):
+                raise _refusal(dataset.given.changes, edited=len(flips) > 0)
 
-    @cached_property
-    def _starts(self) -> np.ndarray:
-        """Where each graph's entries start."""
-        graph = self.model.dataset.graph
-        owners = graph.part_of(self.uncleaned.entries[0]).clip(0)
-        return np.searchsorted(owners, np.arange(len(graph.spans) + 1))
-
-    def _as_supplied(self, case: int, flips: np.ndarray) -> tuple[np.ndarray, dict[str, Tensor]]:
-        """The entries and their values. A new edge has weight 1 and another edge's attributes."""
-        dataset, entries = self.model.dataset, self.uncleaned.entries
-        graph, part = dataset.graph, case if dataset.graph.task == "graph" else 0
-        flips = graph.structural(flips)
-        kept = np.arange(self._starts[part], self._starts[part + 1])
-        kept = kept[~np.isin(graph.keys(entries[:, kept].T), graph.keys(flips))]
-        new = both_directions(flips[~graph.has_edges(flips)])
-        edges = np.hstack([entries[:, kept], new])
-        sorting = dataset.given.order.sorting(edges)
-        values = {}
-        for key, rows in self.uncleaned.values.items() if entries.size else ():
-            filler = np.ones_like(rows[:1]) if key == "edge_weight" else rows[:1]
-            joined = np.concatenate([rows[kept], filler.repeat(new.shape[1], axis=0)])
-            values[key] = self._tensor(key, joined[sorting])
-        return edges[:, sorting] - graph.nodes_of(case).start, values
+    def _values(self, ids: np.ndarray) -> dict[str, Tensor]:
+        """A new edge has weight 1 and the first edge's attributes."""
+        if not self.supplied.ends.size:
+            return {}
+        new = {key: rows[0] for key, rows in self.supplied.values.items()}
+        values = self.supplied.values_of(ids, new | {"edge_weight": np.ones(1)})
+        return {key: self._tensor(key, rows) for key, rows in values.items()}
 
     def _tensor(self, key: str, values: np.ndarray) -> Tensor:
         form, tensor = self.model.convention.features, torch.as_tensor(values)
@@ -108,10 +94,10 @@ class CleanupCheck:
                 yield replace(bare, arguments=(value,))
 
 
-def refusal(uncleaned: Uncleaned, edited: bool) -> UnusableModel:
+def _refusal(changes: tuple[str, ...], edited: bool) -> UnusableModel:
     return UnusableModel(
         "attacks need a simple, undirected, unweighted graph without edge attributes, and making "
-        f"it so ({'; '.join(uncleaned.changes)}) changes the model's outputs"
+        f"it so ({'; '.join(changes)}) changes the model's outputs"
         f"{' once edges are edited' if edited else ''}. The result would be about another graph. "
         "To judge the model on that one, load it with ga.load_dataset(..., simplify=True)"
     )

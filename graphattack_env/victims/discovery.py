@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from graphattack_env.core.dataset import Dataset
-from graphattack_env.victims.batches import Piece, clean_input, sample_inputs
+from graphattack_env.core.subgraph import Subgraph
+from graphattack_env.data.dataset import Dataset
 from graphattack_env.victims.calling import Convention, conventions
 from graphattack_env.victims.guard import modules_of
 from graphattack_env.victims.model import Model
@@ -21,44 +21,47 @@ from graphattack_env.victims.outputs import (
     find_part,
     recognise,
 )
-
-Way = TypeVar("Way")
-Result = TypeVar("Result")
+from graphattack_env.victims.subgraphs import sample_passes
 
 
 def find_model(
-    function: Callable[..., Any], dataset: Dataset, output: str | None, sample: Piece | None = None
+    function: Callable[..., Any],
+    dataset: Dataset,
+    output: str | None,
+    sample: Subgraph | None = None,
 ) -> Model:
     """`output` is the user's word for what it returns. A `sample` stands in for all the data."""
     modules = modules_of(function)
-    piece = sample or max(sample_inputs(dataset), key=lambda piece: len(piece.nodes))
+    task = dataset.task
+    largest = max(sample_passes(task), key=lambda some: (len(some), len(task.nodes_of(some[0]))))
+    subgraph = sample or dataset.subgraph(largest)
 
     def attempt(convention: Convention) -> Model:
         model = Model(function, dataset, convention, OutputForm(), modules)
-        returned = model.output(model.inputs(piece), found=modules)
-        part = find_part(returned, piece.rows, dataset.classes_in_use)
+        returned = model.output(model.inputs(subgraph), found=modules)
+        part = find_part(returned, subgraph.num_predictions, dataset.classes_in_use)
         model.form = OutputForm(classes=dataset.classes, part=part)
-        model.form.values(returned, piece.rows)
+        model.form.values(returned, subgraph.num_predictions)
         return model
 
-    ways = "as f(x, edge_index), f(x, adj), f(x, edge_index, batch) or f(data)"
-    model = first_that_runs(
-        lambda: conventions(function, modules, dataset), attempt, modules, ways + _withheld(dataset)
+    ways = f"as {task.signature}{_withheld(dataset)}"
+    model = _first_that_runs(
+        lambda: conventions(function, modules, dataset, subgraph), attempt, modules, ways
     )
-    model.convention = replace(model.convention, takes_weights=_takes_weights(model, piece))
-    graphs = range(len(dataset.graph.spans))
-    pieces = [sample] if sample else (clean_input(dataset, case) for case in graphs)
-    clean = (model.form.values(model.output(model.inputs(p)), p.rows) for p in pieces)
-    model.form = recognise(model.form, clean, _stressed(model, piece), output)
+    model.convention = replace(model.convention, takes_weights=_takes_weights(model, subgraph))
+    passes = task.passes(np.arange(task.num_cases))
+    pieces = [sample] if sample else map(dataset.subgraph, passes)
+    clean = (model.form.values(model.output(model.inputs(p)), p.num_predictions) for p in pieces)
+    model.form = recognise(model.form, clean, _stressed(model, subgraph), output)
     return model
 
 
-def first_that_runs(
-    ways: Callable[[], Iterable[Way]],
-    attempt: Callable[[Way], Result],
+def _first_that_runs(
+    ways: Callable[[], Iterable[Convention]],
+    attempt: Callable[[Convention], Model],
     modules: list[nn.Module],
     description: str,
-) -> Result:
+) -> Model:
     """The result of the first way to call a model that does not fail.
 
     A call shows the modules inside a plain function, and so their precision and their device. The
@@ -85,33 +88,37 @@ def first_that_runs(
     ) from errors[0]
 
 
-def _takes_weights(model: Model, piece: Piece) -> bool:
+def _takes_weights(model: Model, subgraph: Subgraph) -> bool:
     convention, signature = model.convention, model.convention.signature
+    if subgraph.snapshots is not None:
+        return False
     if convention.as_data or convention.matrix is not None or "edge_weight" in signature.names:
         return True
     if not signature.any_keyword:
         return False
-    ones = torch.ones(piece.edge_index.shape[1]).to(model.x.device, convention.features.precision)
+    ones = torch.ones(subgraph.edge_index.shape[1]).to(
+        model.x.device, convention.features.precision
+    )
     try:
-        model.output(model.inputs(piece, ones))
+        model.output(model.inputs(subgraph, ones))
     except TypeError:  # a wrapper has passed the keyword on to a model that lacks it
         return False
     return True
 
 
 def _withheld(dataset: Dataset) -> str:
-    uncleaned = dataset.given.uncleaned
-    if uncleaned is None or not uncleaned.values:
+    arcs = dataset.given.arcs
+    if arcs is None or not arcs.values:
         return ""
-    return f", without the edge attributes {list(uncleaned.values)}, which a new edge would lack"
+    return f", without the edge attributes {list(arcs.values)}, which a new edge would lack"
 
 
-def _stressed(model: Model, piece: Piece) -> Iterator[Tensor]:
+def _stressed(model: Model, subgraph: Subgraph) -> Iterator[Tensor]:
     """Outputs for inputs that would drive a logit out of the range of a probability."""
-    inputs = model.inputs(piece)
-    trials = [model.inputs(piece._replace(edge_index=np.zeros((2, 0), np.int64)))]
+    inputs = model.inputs(subgraph)
+    trials = [model.inputs(subgraph._replace(edge_index=np.zeros((2, 0), np.int64)))]
     if inputs.x.is_floating_point():
         trials += [replace(inputs, x=inputs.x * factor) for factor in (30, -30)]
     for trial in trials:
         with suppress(Exception):  # the model need not run on such inputs
-            yield model.form.values(model.output(trial), piece.rows)
+            yield model.form.values(model.output(trial), subgraph.num_predictions)

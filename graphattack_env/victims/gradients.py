@@ -5,44 +5,39 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from graphattack_env.core.graph import Graph
+from graphattack_env.core.flips import flipped_features, is_edge, no_flips, pair_keys, touched_nodes
 from graphattack_env.core.jit import kernel
 from graphattack_env.core.margins import typical_margin
 from graphattack_env.data.tensors import rows_of
-from graphattack_env.victims.batches import Piece, receptive_field, renumber
+from graphattack_env.goals.goal import Goal
+from graphattack_env.tasks.task import Task
+from graphattack_env.victims.backends.backend import EdgeFilter
 from graphattack_env.victims.guard import inference
-from graphattack_env.victims.links import GraphModel, Links, mirrored
+from graphattack_env.victims.operators import EdgeOperator, GraphModel, mirrored
 from graphattack_env.victims.outputs import UnusableModel
 from graphattack_env.victims.own import Own, weighted_logits
+from graphattack_env.victims.subgraphs import receptive_field, renumber
 from graphattack_env.victims.tape import Tape
-from graphattack_env.victims.victim import Sieve, Victim
+from graphattack_env.victims.victim import Victim
 
 PAIRS_A_PASS = 200_000
 TAPE_FROM = 5_000  # pairs
-ABSENT, FEATURE = -1, -2
+ABSENT, NO_EDGE = -1, -2  # the slots of a new edge and of a feature
 # Losses see logits with this median margin, whatever their own scale. Of the powers of 2 from 1/8
 # to 4, it gave the strongest global attacks on validation nodes.
 TYPICAL_MARGIN = 0.5
 
-Gain = Callable[[Tensor, Tensor], Tensor]
-"""From logits and labels to what the attacker gains on each row."""
-
-
-def overtaking(logits: Tensor, labels: Tensor) -> Tensor:
-    """How far the best other class is ahead. Its gradient does not fade on confident cases."""
-    own = labels.unsqueeze(-1)
-    return logits.scatter(-1, own, -torch.inf).amax(-1) - logits.gather(-1, own).squeeze(-1)
-
+Gain = Callable[[Goal, Tensor, Tensor], Tensor]
+"""From a goal, logits and the reference labels to what the attacker gains on each row."""
 
 GAINS: dict[str, Gain] = {
-    "margin": overtaking,
-    "cw": lambda logits, labels: overtaking(logits, labels).clamp(max=0),
-    "tanh": lambda logits, labels: overtaking(logits, labels).tanh(),
-    "masked": lambda logits, labels: overtaking(logits, labels).clamp(max=0).tanh(),
-    "ce": lambda logits, labels: F.cross_entropy(logits, labels, reduction="none"),
+    "margin": lambda goal, logits, labels: goal.lead(logits, labels),
+    "cw": lambda goal, logits, labels: goal.lead(logits, labels).clamp(max=0),
+    "tanh": lambda goal, logits, labels: goal.lead(logits, labels).tanh(),
+    "masked": lambda goal, logits, labels: goal.lead(logits, labels).clamp(max=0).tanh(),
+    "ce": lambda goal, logits, labels: goal.cross_entropy(logits, labels),
 }
 
 
@@ -58,79 +53,92 @@ def _mark_steepest(
     """`peaks` starts at 0 for the attacked nodes, and stays NaN for the others."""
     for i in range(len(slopes)):
         for end in (u[i], v[i]):
-            if slots[i] != FEATURE and slopes[i] > peaks[end]:
+            if slots[i] != NO_EDGE and slopes[i] > peaks[end]:
                 peaks[end] = slopes[i]
     for i in range(len(slopes)):
-        a, b = (np.nan, np.nan) if slots[i] == FEATURE else (peaks[u[i]], peaks[v[i]])
-        marked[i] = slopes[i] >= a or slopes[i] >= b or (a != a and b != b)
+        a, b = peaks[u[i]], peaks[v[i]]
+        touches_none = slots[i] == NO_EDGE or (np.isnan(a) and np.isnan(b))
+        marked[i] = touches_none or slopes[i] >= a or slopes[i] >= b
 
 
 @dataclass(frozen=True, eq=False)
 class WhiteBox:
     module: GraphModel
     x: Tensor
-    graph: Graph
-    sieve: Sieve | None = None  # pairs that it stops have no effect, which the tape cannot see
-    stacks: bool = False  # whether copies of a graph may go through the module side by side
+    task: Task
+    goal: Goal
+    edge_filter: EdgeFilter | None = None  # what it stops has no effect, which the tape cannot see
     scale: float = 1.0  # by which its logits are multiplied
     live: dict[int, bool] = field(default_factory=dict)  # whether a case ever had a gradient
 
     @classmethod
-    def of(cls, victim: Victim) -> "WhiteBox | None":
+    def of(cls, victim: Victim, goal: Goal) -> "WhiteBox | None":
         """None if the model has no usable gradients for its edges."""
-        x, graph = victim.model.x, victim.graph
-        if victim.smooth is not None:
+        x, task, forms = victim.model.x, victim.dataset.task, victim.forms
+        if forms.differentiable is not None:
             scale = TYPICAL_MARGIN / typical_margin(victim.clean)
-            return cls(victim.smooth, x, graph, victim.sieve, victim.depth is not None, scale)
-        if graph.task == "link" or (logits := weighted_logits(victim.model)) is None:
+            return cls(forms.differentiable, x, task, goal, forms.edge_filter, scale)
+        if (logits := weighted_logits(victim.model)) is None:
             return None
-        return cls(Own(victim.model), x, graph, scale=TYPICAL_MARGIN / typical_margin(logits))
+        return cls(Own(victim.model), x, task, goal, scale=TYPICAL_MARGIN / typical_margin(logits))
 
 
 class Relaxed:
-    """One case under distinct `pairs`. A state gives each an amount, from 0 (clean) to 1 (flipped).
+    """Some cases of one pass under distinct `flips`.
 
-    The gain is the mean over `rows`, which are the attacked nodes, or a graph's own number.
+    A state gives each flip an amount, from 0 (clean) to 1 (made). The gain is the mean over the
+    cases, against their reference `labels`.
     """
 
     def __init__(
-        self, box: WhiteBox, rows: np.ndarray, labels: np.ndarray, gain: Gain, pairs: np.ndarray
+        self,
+        white_box: WhiteBox,
+        cases: np.ndarray,
+        labels: np.ndarray,
+        gain: Gain,
+        flips: np.ndarray,
     ) -> None:
-        graph, target, device = box.graph, int(rows[0]), box.x.device
-        if graph.task == "node" and box.module.depth is not None and len(rows) == 1:
-            piece = receptive_field(graph, target, box.module.depth, pairs)
+        task, graph, target = white_box.task, white_box.task.graph, int(cases[0])
+        if white_box.module.depth is not None and len(cases) == 1:
+            subgraph = receptive_field(graph, target, white_box.module.depth, flips)
+            entries, self.rows = subgraph.edge_index, renumber(subgraph, cases)
         else:
-            nodes = np.arange(graph.nodes_of(target).start, graph.nodes_of(target).stop)
-            piece = Piece(nodes, graph.rows(nodes))
-        edges = piece.edge_index[:, np.less(*piece.edge_index)]
-        order = np.argsort(keys := graph.keys(edges.T))
-        # Each pair's place among the clean edges, if it is one.
-        self.slots = np.where(pairs[:, 1] < graph.num_nodes, ABSENT, FEATURE).astype(np.int32)
-        present, features = graph.has_edges(pairs), self.slots == FEATURE
-        self.slots[present] = order[np.searchsorted(keys[order], graph.keys(pairs[present]))]
-        ends = np.ascontiguousarray(renumber(piece, np.where(features, pairs[:, 0], pairs.T)))
-        ends[1, features] = pairs[features, 1] - graph.num_nodes
+            subgraph = task.subgraph(cases, no_flips())
+            entries, self.rows = graph.rows(subgraph.nodes), task.output_rows(cases)
+        edges = entries[:, entries[0] < entries[1]]
+        of_edges, touched = is_edge(flips), touched_nodes(flips)
+        present = graph.has_edges(touched)
+        order = np.argsort(keys := pair_keys(edges.T))
+        # Each flip's place among the clean edges, if it is one.
+        self.slots = np.where(of_edges, ABSENT, NO_EDGE).astype(np.int32)
+        self.slots[present] = order[np.searchsorted(keys[order], pair_keys(touched[present]))]
 
-        self.box, self.gain, self.target = box, gain, target
-        self.module = box.module.for_case(graph, target)
-        self.x = box.x if len(piece.nodes) == len(box.x) else rows_of(box.x, piece.nodes)
-        self.ends, self.edges, self.labels = (
-            torch.as_tensor(array, device=device)
-            for array in (ends, renumber(piece, edges), labels)
+        self.white_box, self.gain, self.target = white_box, gain, target
+        self.module, self.pools = (
+            white_box.module.for_case(task, target),
+            subgraph.batch is not None,
         )
-        self.rows = renumber(piece, rows) if graph.task == "node" else np.zeros(1, int)
-        self.taped = box.module.taped and len(pairs) >= TAPE_FROM and graph.task == "node"
-        self.signs = np.where(present, -1, ~features).astype(np.float32)
-        if self.taped and box.sieve is not None:
-            self.signs[~features] *= box.sieve(pairs[~features])
-        self._features = np.flatnonzero(features)
+        is_whole = len(subgraph.nodes) == len(white_box.x)
+        self.x = white_box.x if is_whole else rows_of(white_box.x, subgraph.nodes)
+        ends = np.ascontiguousarray(renumber(subgraph, touched.T))
+        self.ends, self.edges, self.labels = (
+            torch.as_tensor(array, device=white_box.x.device)
+            for array in (ends, renumber(subgraph, edges), labels)
+        )
+        self.taped = self.module.taped and len(flips) >= TAPE_FROM
+        self.signs = np.where(present, -1, of_edges).astype(np.float32)
+        if self.taped and white_box.edge_filter is not None:
+            self.signs[of_edges] *= white_box.edge_filter(touched[of_edges])
+        self._features = np.flatnonzero(~of_edges)
+        self._columns = flipped_features(flips)[:, 1].astype(np.int64)
 
     @torch.no_grad()
     def outcome(self, chosen: np.ndarray) -> tuple[float, bool]:
-        """The gain with some pairs flipped wholly, and whether every label has then changed."""
+        """The gain with some pairs flipped wholly, and whether every case has then fallen."""
         logits = self._logits(chosen, self._tensor(np.ones((1, len(chosen)))), None)[0]
-        changed = logits.argmax(-1) != self.labels
-        return float(self.gain(logits, self.labels).mean()), bool(changed.all())
+        goal = self.white_box.goal
+        won = goal.reached(goal.predict(logits), self.labels)
+        return float(self.gain(goal, logits, self.labels).mean()), bool(won.all())
 
     def gradient(self, state: np.ndarray) -> np.ndarray:
         """The slope of the gain for every pair."""
@@ -145,7 +153,7 @@ class Relaxed:
 
     def gradients(self, states: np.ndarray) -> np.ndarray:
         """The same for each of several states of a few pairs."""
-        if not self.box.stacks:
+        if not self.module.stackable:
             return np.array([self.gradient(state) for state in states])
         return self._checked(self._by_autograd(states, np.arange(states.shape[1])))
 
@@ -157,10 +165,10 @@ class Relaxed:
         _mark_steepest(u, v, self.slots, slopes, peaks, marked)
         return marked
 
-    def links(self, state: np.ndarray) -> Links:
+    def adjacency(self, state: np.ndarray) -> EdgeOperator:
         """The relaxed graph."""
         active = np.flatnonzero(state)
-        return self._links(active, self._tensor(state[None, active]), None)
+        return self._adjacency(active, self._tensor(state[None, active]), None)
 
     @torch.enable_grad()
     def _by_autograd(self, states: np.ndarray, some: np.ndarray) -> np.ndarray:
@@ -174,18 +182,18 @@ class Relaxed:
     def _by_tape(self, state: np.ndarray, some: np.ndarray) -> np.ndarray:
         amounts, tape = self._tensor(state[None, some]).requires_grad_(), Tape()
         own, everywhere = tape.backward(self._total(self._logits(some, amounts, tape)), amounts)
-        u, v = self.ends
-        v = v.clamp(max=len(self.x) - 1) if len(self._features) else v
-        slopes = everywhere.at(u, v).float().cpu().numpy()
+        slopes = everywhere.at(*self.ends).float().cpu().numpy()
         slopes *= self.signs
         slopes[some] = own[0].cpu().numpy()
         return slopes
 
     def _total(self, logits: Tensor) -> Tensor:
-        gains = self.gain(logits.flatten(0, 1), self.labels.repeat(len(logits)))
+        gains = self.gain(
+            self.white_box.goal, logits.flatten(0, 1), self.labels.repeat(len(logits))
+        )
         return gains.sum() / len(self.labels)
 
-    def _links(self, some: np.ndarray, amounts: Tensor, tape: Tape | None) -> Links:
+    def _adjacency(self, some: np.ndarray, amounts: Tensor, tape: Tape | None) -> EdgeOperator:
         """One copy of the graph for each row of amounts."""
         slots = self.slots[some]
         present, absent = slots >= 0, slots == ABSENT
@@ -194,31 +202,32 @@ class Relaxed:
         weight = torch.cat([weight, amounts[:, absent]], dim=1).flatten()
         edges = torch.cat([self.edges, self.ends[:, some[absent]]], dim=1)
         shifts = len(self.x) * torch.arange(len(amounts), device=edges.device)
-        return Links(
+        return EdgeOperator(
             mirrored((edges[:, None] + shifts[:, None]).flatten(1)), weight.repeat(2), tape
         )
 
     def _logits(self, some: np.ndarray, amounts: Tensor, tape: Tape | None) -> Tensor:
         """Shape (states, rows, classes)."""
-        copies, features, module = len(amounts), self.slots[some] == FEATURE, self.module
-        links, batch = self._links(some, amounts, tape), None
+        copies, features, module = len(amounts), self.slots[some] == NO_EDGE, self.module
+        adjacency, batch = self._adjacency(some, amounts, tape), None
         if features.any():
-            x = self._flipped_features(self.ends[:, some[features]], amounts[:, features])
+            x = self._flipped_features(some[features], amounts[:, features])
         else:
             x = self.x if copies == 1 else torch.cat([self._stackable_x] * copies)
-        if self.box.graph.task == "graph":
+        if self.pools:
             batch = torch.arange(copies, device=x.device).repeat_interleave(len(self.x))
         with inference(module.modules()):
-            logits = module.propagate(x, links, batch)
-        return logits.unflatten(0, (copies, -1))[:, self.rows] * self.box.scale
+            logits = module.propagate(x, adjacency, batch)
+        return logits.unflatten(0, (copies, -1))[:, self.rows] * self.white_box.scale
 
     @property
     def _stackable_x(self) -> Tensor:
         return self.x if self.x.layout == torch.strided else self.x.to_sparse_coo()
 
-    def _flipped_features(self, places: Tensor, amounts: Tensor) -> Tensor:
+    def _flipped_features(self, flips: np.ndarray, amounts: Tensor) -> Tensor:
         """One copy of the features for each row of amounts."""
-        clean, (row, column) = self.x.to_dense(), places
+        clean, row = self.x.to_dense(), self.ends[0, flips]
+        column = self._columns[self._features.searchsorted(flips)]
         clean = clean if clean.is_floating_point() else clean.float()
         x = clean.reshape(len(clean), -1).repeat(len(amounts), 1, 1)
         x[:, row, column] += (1 - 2 * x[0, row, column]) * amounts.to(x.dtype)
@@ -231,5 +240,7 @@ class Relaxed:
     def _checked(self, slopes: np.ndarray) -> np.ndarray:
         if not np.isfinite(slopes).all():
             raise UnusableModel("the model's gradients for its edge weights are NaN or infinite")
-        self.box.live[self.target] = self.box.live.get(self.target, False) or bool(slopes.any())
+        self.white_box.live[self.target] = self.white_box.live.get(self.target, False) or bool(
+            slopes.any()
+        )
         return slopes

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor, nn
 
-from graphattack_env.core.dataset import Dataset
 from graphattack_env.core.features import MAX_DENSE_CELLS, Features, is_sparse
+from graphattack_env.data.dataset import Dataset
 from graphattack_env.data.tensors import feature_tensor, features_as_given, in_layout
 
 MOST_DENSE_NODES = 20_000

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch_geometric.nn import GATConv, GCNConv, GINConv, SAGEConv
 from torch_geometric.utils import scatter
 
-from graphattack_env.victims.links import Links, neighbour_sum
+from graphattack_env.victims.operators import EdgeOperator, neighbour_sum
 from graphattack_env.victims.tape import Attention
 
 
@@ -28,49 +28,49 @@ class S2VConv(nn.Module):
 
 
 @singledispatch
-def weighted(conv: nn.Module, h: Tensor, links: Links) -> Tensor:
+def weighted(conv: nn.Module, h: Tensor, adjacency: EdgeOperator) -> Tensor:
     raise NotImplementedError(f"{type(conv).__name__} has no weighted form")
 
 
 @weighted.register(GCNConv)
-def _gcn(conv: GCNConv, h: Tensor, links: Links) -> Tensor:
+def _gcn(conv: GCNConv, h: Tensor, adjacency: EdgeOperator) -> Tensor:
     z = conv.lin(h)
-    out = links.smooth(z, (links.degrees(z) + 1).rsqrt())
+    out = adjacency.smooth(z, (adjacency.degrees(z) + 1).rsqrt())
     return out if conv.bias is None else out + conv.bias
 
 
 @weighted.register(S2VConv)
-def _s2v(conv: S2VConv, h: Tensor, links: Links) -> Tensor:
-    return conv.lin(links.sum(h))
+def _s2v(conv: S2VConv, h: Tensor, adjacency: EdgeOperator) -> Tensor:
+    return conv.lin(adjacency.sum(h))
 
 
 @weighted.register(SAGEConv)
-def _sage(conv: SAGEConv, h: Tensor, links: Links) -> Tensor:
-    total = links.sum(F.linear(h, conv.lin_l.weight))
-    degree = links.degrees(total)
+def _sage(conv: SAGEConv, h: Tensor, adjacency: EdgeOperator) -> Tensor:
+    total = adjacency.sum(F.linear(h, conv.lin_l.weight))
+    degree = adjacency.degrees(total)
     # The mean of one neighbour does not depend on its weight, which would hide that edge.
     out = total / torch.where(degree > 1, degree, 1) + conv.lin_r(h)
     return out if conv.lin_l.bias is None else out + conv.lin_l.bias
 
 
 @weighted.register(GINConv)
-def _gin(conv: GINConv, h: Tensor, links: Links) -> Tensor:
+def _gin(conv: GINConv, h: Tensor, adjacency: EdgeOperator) -> Tensor:
     first, second = conv.nn.lins
     z = F.linear(h, first.weight)
-    return second(conv.nn.act((1 + conv.eps) * z + links.sum(z) + first.bias))
+    return second(conv.nn.act((1 + conv.eps) * z + adjacency.sum(z) + first.bias))
 
 
 @weighted.register(GATConv)
-def _gat(conv: GATConv, h: Tensor, links: Links) -> Tensor:
-    return attend(conv, h, links)[0]
+def _gat(conv: GATConv, h: Tensor, adjacency: EdgeOperator) -> Tensor:
+    return attend(conv, h, adjacency)[0]
 
 
-def attend(conv: GATConv, h: Tensor, links: Links) -> tuple[Tensor, Tensor]:
+def attend(conv: GATConv, h: Tensor, adjacency: EdgeOperator) -> tuple[Tensor, Tensor]:
     """A GAT layer's output, and each entry's scores before the softmax."""
     z = conv.lin(h).view(len(h), conv.heads, -1)
     nodes = torch.arange(len(h), device=h.device)
-    source, sink = edge_index = torch.cat([links.edge_index, nodes.expand(2, -1)], dim=1)
-    weight = torch.cat([links.weights(z), z.new_ones(len(h))]).unsqueeze(-1)
+    source, sink = edge_index = torch.cat([adjacency.edge_index, nodes.expand(2, -1)], dim=1)
+    weight = torch.cat([adjacency.weights(z), z.new_ones(len(h))]).unsqueeze(-1)
     sent, received = (z * conv.att_src).sum(-1), (z * conv.att_dst).sum(-1)
     score = sent.index_select(0, source) + received.index_select(0, sink)
     score = F.leaky_relu(score, conv.negative_slope)
@@ -86,7 +86,7 @@ def attend(conv: GATConv, h: Tensor, links: Links) -> tuple[Tensor, Tensor]:
         raw = F.leaky_relu_(received[v, head] + sent[u, head], conv.negative_slope)
         return raw.sub_(peak[v, head]).clamp_(max=20).exp_().div_(total[v, head])
 
-    if links.tape is not None:
-        links.tape.attentions.append(Attention(out, z.detach(), share))
+    if adjacency.tape is not None:
+        adjacency.tape.attentions.append(Attention(out, z.detach(), share))
     merged = out.flatten(1) if conv.concat else out.mean(1)
     return merged if conv.bias is None else merged + conv.bias, score[: -len(h)]

@@ -8,18 +8,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from graphattack_env.core.dataset import Dataset
 from graphattack_env.core.storage import content_hash
+from graphattack_env.core.subgraph import Subgraph
+from graphattack_env.data.dataset import Dataset
 from graphattack_env.data.tensors import rows_of
-from graphattack_env.victims.batches import Piece, clean_input
-from graphattack_env.victims.calling import Convention, Inputs, Signature
+from graphattack_env.victims.calling import Convention, HistoryConvention, Inputs, Signature
 from graphattack_env.victims.guard import inference, modules_of
-from graphattack_env.victims.links import GraphModel
+from graphattack_env.victims.operators import GraphModel
 from graphattack_env.victims.outputs import OutputForm
 
 
 class Model:
-    """Runs a function on pieces of a data set, and returns logits.
+    """Runs a function on subgraphs of a data set, and returns logits.
 
     `modules` are all that it uses. They are in eval mode while it runs.
     """
@@ -39,7 +39,8 @@ class Model:
     @classmethod
     def of_ours(cls, module: GraphModel, dataset: Dataset) -> "Model":
         features = module.feature_form(dataset.x)
-        convention = Convention(Signature.of(module), features, takes_weights=True)
+        kind = HistoryConvention if module.takes_history else Convention
+        convention = kind(Signature.of(module), features, takes_weights=not module.takes_history)
         return cls(module, dataset, convention, OutputForm(), modules_of(module))
 
     def with_function(self, twin: nn.Module) -> "Model":
@@ -48,44 +49,61 @@ class Model:
         model.function, model.modules = twin, modules_of(twin)
         return model
 
-    def __call__(self, piece: Piece, weight: Tensor | None = None) -> Tensor:
-        """Logits for each node, or each graph, of a piece."""
-        return self.form.logits(self.output(self.inputs(piece, weight)), piece.rows)
+    def __call__(self, subgraph: Subgraph, weight: Tensor | None = None) -> Tensor:
+        """Logits for each prediction about a subgraph."""
+        return self.form.logits(
+            self.output(self.inputs(subgraph, weight)), subgraph.num_predictions
+        )
 
-    def numpy(self, piece: Piece) -> np.ndarray:
-        return self(piece).detach().cpu().numpy()
+    def numpy(self, subgraph: Subgraph) -> np.ndarray:
+        return self(subgraph).detach().cpu().numpy()
 
     def output(self, inputs: Inputs, found: list[nn.Module] | None = None) -> Any:
         """What the function returns. See `inference` for `found`."""
         with inference(list(self.modules), found), torch.no_grad():
             return self.convention.call(self.function, inputs)
 
-    def inputs(self, piece: Piece, weight: Tensor | None = None) -> Inputs:
+    def inputs(self, subgraph: Subgraph, weight: Tensor | None = None) -> Inputs:
         device = self.x.device
-        if piece.x is not None:
-            x = self.convention.features.tensor(piece.x)
-        elif piece.batch is None and len(piece.nodes) == len(self.x):
+        if subgraph.x is not None:
+            x = self.convention.features.tensor(subgraph.x)
+        elif subgraph.batch is None and len(subgraph.nodes) == len(self.x):
             x = self.x
         else:
-            x = rows_of(self.x, piece.nodes)
-        batch = None if piece.batch is None else torch.as_tensor(piece.batch, device=device)
-        edge_index = torch.tensor(piece.edge_index, device=device)
-        return Inputs(x, edge_index, batch, weight, self.extras(piece.nodes[0]))
+            x = rows_of(self.x, subgraph.nodes)
+
+        def optional(array: np.ndarray | None) -> Tensor | None:
+            return None if array is None else torch.tensor(array, device=device)
+
+        return Inputs(
+            x,
+            torch.tensor(subgraph.edge_index, device=device),
+            batch=optional(subgraph.batch),
+            weight=weight,
+            extras=self.extras(subgraph.nodes[0]),
+            pairs=optional(subgraph.pairs),
+            snapshots=optional(subgraph.snapshots),
+        )
 
     def extras(self, node: int) -> dict[str, Tensor]:
         """The user's other tensors for the graph that a node lies in."""
-        graph, extras = self.dataset.graph, self.dataset.given.extras
-        if not extras:
-            return {}
-        own = extras[graph.part_of(node) if graph.task == "graph" else 0]
+        extras = self.dataset.given.extras
+        own = extras[self.dataset.graph.part_of(node)] if extras else {}
         return {key: value.to(self.x.device) for key, value in own.items()}
 
+    def answers(
+        self, dataset: Dataset, cases: np.ndarray, flips: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The logits for the cases of one pass."""
+        return self.numpy(dataset.subgraph(cases, flips))[dataset.task.output_rows(cases)]
+
+    def clean_answers(self, dataset: Dataset, cases: np.ndarray) -> np.ndarray:
+        """The logits for any ascending cases."""
+        return np.vstack([self.answers(dataset, some) for some in dataset.task.passes(cases)])
+
     def accuracy(self, dataset: Dataset, cases: np.ndarray) -> float:
-        if dataset.graph.task == "node":
-            logits = self.numpy(clean_input(dataset, 0))[cases]
-        else:
-            logits = np.vstack([self.numpy(clean_input(dataset, case)) for case in cases])
-        return float(np.mean(logits.argmax(axis=1) == dataset.y[cases]))
+        cases = np.sort(cases)
+        return float(np.mean(self.clean_answers(dataset, cases).argmax(axis=1) == dataset.y[cases]))
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -98,9 +116,5 @@ class Model:
 
     @property
     def digest(self) -> str:
-        return weights_digest(self.modules)
-
-
-def weights_digest(modules: list[nn.Module]) -> str:
-    tensors = (t for module in modules for t in module.parameters(recurse=False))
-    return content_hash(*(t.detach().cpu().double().numpy() for t in tensors))
+        tensors = (t for module in self.modules for t in module.parameters(recurse=False))
+        return content_hash(*(t.detach().cpu().double().numpy() for t in tensors))

@@ -10,7 +10,7 @@ from torch_geometric.nn import GATConv, GINConv
 from torch_geometric.utils import scatter
 
 from graphattack_env.victims.layers import weighted
-from graphattack_env.victims.links import GraphModel, Links
+from graphattack_env.victims.operators import EdgeOperator, GraphModel
 
 
 class Network(GraphModel):
@@ -24,6 +24,8 @@ class Network(GraphModel):
         degree_input: Append `log(1 + degree)` to the features. Layers that average are otherwise
             blind on graphs with constant features.
     """
+
+    stackable = True
 
     def __init__(
         self,
@@ -44,7 +46,8 @@ class Network(GraphModel):
         self.act = act or nn.ReLU()
         self.dropout = dropout
         self.first_hidden = nn.Identity()  # a place for hooks
-        self.depth = len(self.convs)
+        self.depth = len(self.convs) if pool is None else None
+        self.taped = pool is None
         self.linear = not any(isinstance(conv, GATConv) for conv in self.convs)
 
     @property
@@ -57,24 +60,24 @@ class Network(GraphModel):
             return last.out_channels * (last.heads if last.concat else 1)
         return last.nn.out_channels if isinstance(last, GINConv) else last.out_channels
 
-    def propagate(self, x: Tensor, links: Links, batch: Tensor | None) -> Tensor:
+    def propagate(self, x: Tensor, adjacency: EdgeOperator, batch: Tensor | None) -> Tensor:
         h = self.scaled(x)
         if self.degree_input:
-            h = torch.cat([h, links.degrees(x).log1p()], dim=1)
+            h = torch.cat([h, adjacency.degrees(x).log1p()], dim=1)
         if self.stem is not None:
             m = self.stem(h)
             h = self.act(m)
         for depth, conv in enumerate(self.convs, 1):
             # PyG's layers may aggregate before they project, which sparse features do not allow.
-            plain = links.plain and h.layout == torch.strided
-            h = conv(h, links.edge_index) if plain else weighted(conv, h, links)
+            plain = adjacency.plain and h.layout == torch.strided
+            h = conv(h, adjacency.edge_index) if plain else weighted(conv, h, adjacency)
             if self.stem is not None:
                 h = h + m
             if depth < len(self.convs) or len(self.head):
                 h = self.first_hidden(self.act(h)) if depth == 1 else self.act(h)
                 h = F.dropout(h, self.dropout, self.training)
         if self.pool is not None:
-            batch = links.edge_index.new_zeros(len(h)) if batch is None else batch
+            batch = adjacency.edge_index.new_zeros(len(h)) if batch is None else batch
             h = scatter(h, batch, reduce=self.pool)
         for depth, linear in enumerate(self.head):
             h = linear(self.act(h) if depth else h)

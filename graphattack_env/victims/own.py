@@ -5,17 +5,17 @@ import torch
 from torch import Tensor, nn
 
 from graphattack_env.core.features import Features
-from graphattack_env.core.graph import Graph
 from graphattack_env.data.tensors import rows_of
-from graphattack_env.victims.batches import clean_input, sample_graphs
+from graphattack_env.tasks.task import Task
 from graphattack_env.victims.calling import Inputs
 from graphattack_env.victims.guard import inference
 from graphattack_env.victims.inputs import FeatureForm
-from graphattack_env.victims.links import GraphModel, Links
 from graphattack_env.victims.model import Model
+from graphattack_env.victims.operators import EdgeOperator, GraphModel
 from graphattack_env.victims.outputs import LABELS, as_logits
 from graphattack_env.victims.probe import same
 from graphattack_env.victims.squashing import LastSquash
+from graphattack_env.victims.subgraphs import sample_passes
 
 
 class Own(GraphModel):
@@ -31,15 +31,15 @@ class Own(GraphModel):
     def feature_form(self, x: Features) -> FeatureForm:
         return self.model.convention.features
 
-    def for_case(self, graph: Graph, target: int) -> GraphModel:
-        extras = self.model.extras(graph.nodes_of(target).start)
+    def for_case(self, task: Task, target: int) -> GraphModel:
+        extras = self.model.extras(task.nodes_of(target).start)
         return Own(self.model, extras) if extras else self
 
-    def propagate(self, x: Tensor, links: Links, batch: Tensor | None) -> Tensor:
-        edge_index, weight = links.edge_index, links.weight
+    def propagate(self, x: Tensor, adjacency: EdgeOperator, batch: Tensor | None) -> Tensor:
+        edge_index, weight = adjacency.edge_index, adjacency.weight
         if weight is not None and not self.model.convention.takes_weights:
             edge_index, weight = edge_index[:, weight > 0], None
-        sorting = self.model.dataset.given.order.sorting(edge_index.cpu().numpy())
+        sorting = self.model.dataset.graph.arcs.sorting(edge_index.cpu().numpy())
         edge_index = edge_index[:, sorting]
         if weight is not None:
             weight = weight[sorting].to(self.model.convention.features.precision)
@@ -74,7 +74,7 @@ def weighted_logits(model: Model) -> np.ndarray | None:
     if not model.convention.takes_weights or model.form.kind == LABELS:
         return None
     try:
-        trials = [_trial(model, case) for case in sample_graphs(model.dataset)]
+        trials = [_trial(model, cases) for cases in sample_passes(model.dataset.task)]
     except (RuntimeError, TypeError, ValueError, AssertionError):  # it cannot take the weights
         return None
     clean, zeroed, removed, slopes = (np.concatenate(part) for part in zip(*trials, strict=True))
@@ -83,18 +83,18 @@ def weighted_logits(model: Model) -> np.ndarray | None:
 
 
 @torch.enable_grad()
-def _trial(model: Model, case: int) -> list[np.ndarray]:
+def _trial(model: Model, cases: np.ndarray) -> list[np.ndarray]:
     """Logits when clean, with some weights at 0 and without those edges; and the slopes."""
-    own, piece = Own(model).for_case(model.dataset.graph, case), clean_input(model.dataset, case)
-    inputs = model.inputs(piece)
+    own = Own(model).for_case(model.dataset.task, cases[0])
+    inputs = model.inputs(model.dataset.subgraph(cases))
     x, edges, batch = inputs.x, inputs.edge_index, inputs.batch
     kept = edges.sum(0) % 3 != 0
     weight = kept.float().requires_grad_()
     with inference(own.modules()):
-        zeroed = own.propagate(x, Links(edges, weight), batch)
+        zeroed = own.propagate(x, EdgeOperator(edges, weight), batch)
         with torch.no_grad():
-            clean = own.propagate(x, Links(edges), batch)
-            removed = own.propagate(x, Links(edges[:, kept]), batch)
+            clean = own.propagate(x, EdgeOperator(edges), batch)
+            removed = own.propagate(x, EdgeOperator(edges[:, kept]), batch)
     lead = (zeroed[:, -1] - zeroed[:, 0]).sum()
     (slopes,) = torch.autograd.grad(lead, weight, materialize_grads=True)
     return [tensor.detach().cpu().numpy() for tensor in (clean, zeroed, removed, slopes)]

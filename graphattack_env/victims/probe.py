@@ -3,11 +3,13 @@
 import numpy as np
 import torch
 
-from graphattack_env.core.dataset import Dataset
+from graphattack_env.core.flips import pair_keys
 from graphattack_env.core.margins import typical_margin
-from graphattack_env.victims.batches import Piece, sample_inputs
+from graphattack_env.core.subgraph import Subgraph
+from graphattack_env.data.dataset import Dataset
 from graphattack_env.victims.model import Model
 from graphattack_env.victims.outputs import UnusableModel
+from graphattack_env.victims.subgraphs import sample_passes
 
 RANDOM = (
     "the model gives different outputs for the same graph. Look for dropout or sampling that "
@@ -21,13 +23,16 @@ IGNORES_EDGES = (
 
 def probe(model: Model, dataset: Dataset) -> None:
     """Raise `UnusableModel` for a model with too few classes, a random one or a blind one."""
-    pieces, precision = sample_inputs(dataset), model.convention.features.precision
+    passes, precision = sample_passes(dataset.task), model.convention.features.precision
+    pieces = [dataset.subgraph(cases) for cases in passes]
     clean = _run(model, pieces)
     _check_classes(clean.shape[1], dataset)
     if not all(same(_run(model, pieces), clean, precision) for _ in range(2)):
         raise UnusableModel(RANDOM)
     if dataset.graph.num_edges and not _sees_edges(model, pieces, clean):
         raise UnusableModel(IGNORES_EDGES)
+    if pieces[0].pairs is not None:
+        _check_independence(model, dataset, max(passes, key=len))
 
 
 def same(a: np.ndarray, b: np.ndarray, precision: torch.dtype = torch.float32) -> bool:
@@ -39,8 +44,8 @@ def same(a: np.ndarray, b: np.ndarray, precision: torch.dtype = torch.float32) -
     return np.allclose(a, b, rtol=max(2e-5, rounding), atol=max(1e-4, rounding) * margin)
 
 
-def _run(model: Model, pieces: list[Piece]) -> np.ndarray:
-    return np.vstack([model.numpy(piece) for piece in pieces])
+def _run(model: Model, pieces: list[Subgraph]) -> np.ndarray:
+    return np.vstack([model.numpy(subgraph) for subgraph in pieces])
 
 
 def _check_classes(outputs: int, dataset: Dataset) -> None:
@@ -53,15 +58,26 @@ def _check_classes(outputs: int, dataset: Dataset) -> None:
         )
 
 
-def _sees_edges(model: Model, pieces: list[Piece], clean: np.ndarray) -> bool:
+def _check_independence(model: Model, dataset: Dataset, cases: np.ndarray) -> None:
+    some = np.unique(np.linspace(0, len(cases) - 1, 8).astype(int))
+    alone = np.vstack([model.answers(dataset, cases[[i]]) for i in some])
+    if not same(alone, model.answers(dataset, cases)[some], model.convention.features.precision):
+        raise UnusableModel(
+            "the model's answer for a pair depends on which others it is asked about"
+        )
+
+
+def _sees_edges(model: Model, pieces: list[Subgraph], clean: np.ndarray) -> bool:
     """Whether removing edges, at random, all of them or just one, ever changes the output."""
     rng = np.random.default_rng(0)
 
-    def without(piece: Piece, share: float) -> Piece:
-        pairs = piece.edge_index.max(axis=0) * len(piece.nodes) + piece.edge_index.min(axis=0)
+    def without(subgraph: Subgraph, share: float) -> Subgraph:
+        pairs = pair_keys(subgraph.edge_index.T)
         distinct = rng.permutation(np.unique(pairs))
         gone = distinct[: max(1, int(share * len(distinct)))]
-        return piece._replace(edge_index=piece.edge_index[:, ~np.isin(pairs, gone)])
+        return subgraph._replace(edge_index=subgraph.edge_index[:, ~np.isin(pairs, gone)])
 
-    trials = ([without(piece, share) for piece in pieces] for share in (0.5, 1, 0.25, 0.75, 0))
+    trials = (
+        [without(subgraph, share) for subgraph in pieces] for share in (0.5, 1, 0.25, 0.75, 0)
+    )
     return any(not same(_run(model, trial), clean) for trial in trials)

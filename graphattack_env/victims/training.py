@@ -1,132 +1,169 @@
-"""Training a victim on the labels of the training cases, chosen on validation."""
+"""The loop that trains every victim, and its setting for labels on nodes or graphs."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from graphattack_env.core.dataset import Dataset
-from graphattack_env.core.graph import as_flips
-from graphattack_env.core.order import EdgeOrder
 from graphattack_env.core.progress import track
+from graphattack_env.data.dataset import Dataset
 from graphattack_env.data.tensors import rows_of
-from graphattack_env.victims.batches import graph_batch
-from graphattack_env.victims.links import GraphModel, Links, compact
+from graphattack_env.victims.operators import EdgeOperator, GraphModel, compact
+from graphattack_env.victims.subgraphs import clean_batch
 
 
 class Step(NamedTuple):
     """One forward pass, and the labels of those rows of its output that are learnt from."""
 
     x: Tensor
-    links: Links
+    adjacency: EdgeOperator
     batch: Tensor | None
     rows: Tensor
     labels: Tensor
 
     def logits(self, model: GraphModel) -> Tensor:
-        return model.propagate(self.x, self.links, self.batch)
+        return model.propagate(self.x, self.adjacency, self.batch)
 
 
 Loss = Callable[[GraphModel, Step], Tensor]
+Steps = Callable[[np.ndarray], Step]
+"""From some cases to the step that scores them."""
 
 
 def cross_entropy(model: GraphModel, step: Step) -> Tensor:
     return F.cross_entropy(step.logits(model)[step.rows], step.labels)
 
 
+def unpurified(x: Tensor, adjacency: EdgeOperator, batch: Tensor | None) -> EdgeOperator:
+    return adjacency
+
+
 @dataclass(frozen=True)
-class Lesson:
-    """What a model is trained on, and how."""
+class TrainingSetup:
+    """What a model is trained on, and how. Training takes edges in the graph's own order."""
 
     dataset: Dataset
     x: Tensor
     epochs: int | None = None
     loss: Loss = cross_entropy
-    purify: Callable[[Tensor, Links, Tensor | None], Links] = lambda x, links, batch: links
+    purify: Callable[[Tensor, EdgeOperator, Tensor | None], EdgeOperator] = unpurified
 
-    def steps(self, model: GraphModel) -> Callable[[np.ndarray], Step]:
-        """The function from some cases to the step that scores them."""
+    def node_steps(self, model: GraphModel) -> Steps:
         graph, x = self.dataset.graph, self.x
         y = torch.as_tensor(self.dataset.y, device=x.device)
-
-        def of_graphs(cases: np.ndarray) -> Step:
-            piece = graph_batch(graph, EdgeOrder(), cases)
-            edges = torch.as_tensor(piece.edge_index, device=x.device)
-            batch, features = torch.as_tensor(piece.batch, device=x.device), rows_of(x, piece.nodes)
-            links = self.purify(features, Links(edges), batch)
-            return Step(features, links, batch, torch.arange(len(cases)), y[cases])
-
-        if graph.task == "graph":
-            return of_graphs
-        edges = torch.as_tensor(graph.edge_index(0, as_flips()), device=x.device)
-        links = self.purify(x, Links(edges), None)
-        if model.sparse_input and links.plain:  # weighted layers project before they aggregate
-            links = replace(links, weight=links.weights(x))
+        edge_index = torch.as_tensor(graph.rows(np.arange(graph.num_nodes)), device=x.device)
+        edges = self.purify(x, EdgeOperator(edge_index), None)
+        if model.sparse_input and edges.plain:  # weighted layers project before they aggregate
+            edges = replace(edges, weight=edges.weights(x))
         if model.sparse_input and model.units is None:
             x = compact(x)
-        return lambda cases: Step(x, links, None, torch.as_tensor(cases), y[cases])
+        return lambda cases: Step(x, edges, None, torch.as_tensor(cases), y[cases])
+
+    def graph_steps(self) -> Steps:
+        graph, device = replace(self.dataset.graph, listed=None), self.x.device
+        y = torch.as_tensor(self.dataset.y, device=device)
+
+        def step(cases: np.ndarray) -> Step:
+            subgraph = clean_batch(graph, cases)
+            edge_index = torch.as_tensor(subgraph.edge_index, device=device)
+            x, batch = rows_of(self.x, subgraph.nodes), torch.as_tensor(subgraph.batch).to(device)
+            edges = self.purify(x, EdgeOperator(edge_index), batch)
+            return Step(x, edges, batch, torch.arange(len(cases)), y[cases])
+
+        return step
+
+
+@dataclass(frozen=True)
+class Schedule:
+    epochs: int
+    rate: float
+    weight_decay: float = 0.0
+    anneal: bool = False  # the rate falls to 0, and only the second half of the epochs can be best
+    clip: float = 5.0  # the norm of the gradients
 
 
 def fit(
     model: nn.Module,
-    dataset: Dataset,
-    predict: Callable[[np.ndarray], Tensor],
-    batch_size: int,
-    epochs: int,
-    rate: float,
-    decay: float,
-    anneal: bool = False,
-    loss: Callable[[np.ndarray], Tensor] | None = None,
+    schedule: Schedule,
+    batches: Callable[[], Iterable[Any]],
+    loss: Callable[[Any], Tensor],
+    score: Callable[[], tuple[float, ...]],
 ) -> None:
-    """Minimise `loss(cases)`, or the cross-entropy of `predict(cases)`. Keep the best epoch."""
-    optimizer = torch.optim.Adam(model.parameters(), rate, weight_decay=decay, fused=True)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, epochs, 0 if anneal else rate)
-    val = dataset.val if len(dataset.val) else dataset.train
-
-    def batches(cases: np.ndarray) -> list[np.ndarray]:
-        return [cases[start : start + batch_size] for start in range(0, len(cases), batch_size)]
-
-    def error(logits: Tensor, cases: np.ndarray) -> Tensor:
-        return F.cross_entropy(logits, torch.as_tensor(dataset.y[cases], device=logits.device))
-
-    best, weights = (-1.0, 0.0), model.state_dict()
-    for epoch in track(range(epochs), "Training the victim"):
+    """Minimise `loss` on each of an epoch's `batches`, and keep the epoch with the best `score`."""
+    optimizer = torch.optim.Adam(
+        model.parameters(), schedule.rate, weight_decay=schedule.weight_decay, fused=True
+    )
+    last_rate = 0 if schedule.anneal else schedule.rate
+    rates = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, schedule.epochs, last_rate)
+    best: tuple[float, ...] = (-np.inf,)
+    weights = model.state_dict()
+    for epoch in track(range(schedule.epochs), "Training the victim"):
         model.train()
-        for cases in batches(dataset.train[torch.randperm(len(dataset.train)).numpy()]):
+        for batch in batches():
             optimizer.zero_grad()
-            (loss(cases) if loss else error(predict(cases), cases)).backward()
-            torch.nn.utils.clip_grad_norm_(model.parameters(), 5.0, foreach=True)
+            loss(batch).backward()
+            torch.nn.utils.clip_grad_norm_(model.parameters(), schedule.clip, foreach=True)
             optimizer.step()
-        schedule.step()
-        if anneal and epoch < epochs // 2:  # a few validation graphs would favour a lucky start
+        rates.step()
+        if schedule.anneal and epoch < schedule.epochs // 2:  # a lucky start is no merit
             continue
         model.eval()
         with torch.no_grad():
-            logits = torch.cat([predict(cases) for cases in batches(val)])
-        right = np.count_nonzero(logits.argmax(1).cpu().numpy() == dataset.y[val])
-        if (score := (float(right), -float(error(logits, val)))) > best:
-            best, weights = score, copy.deepcopy(model.state_dict())
+            if (now := score()) > best:
+                best, weights = now, copy.deepcopy(model.state_dict())
     model.load_state_dict(weights)
 
 
-def train(model: GraphModel, lesson: Lesson) -> None:
-    dataset, step = lesson.dataset, lesson.steps(model)
+def fit_classifier(
+    model: nn.Module,
+    schedule: Schedule,
+    dataset: Dataset,
+    batch_size: int,
+    predict: Callable[[np.ndarray], Tensor],
+    loss: Callable[[np.ndarray], Tensor],
+) -> None:
+    """Learn from shuffled batches of the training cases. Accuracy on validation picks the epoch."""
+    val = dataset.val if len(dataset.val) else dataset.train
 
+    def in_batches(cases: np.ndarray) -> list[np.ndarray]:
+        return [cases[start : start + batch_size] for start in range(0, len(cases), batch_size)]
+
+    def shuffled() -> list[np.ndarray]:
+        return in_batches(dataset.train[torch.randperm(len(dataset.train)).numpy()])
+
+    def score() -> tuple[float, float]:
+        logits = torch.cat([predict(cases) for cases in in_batches(val)])
+        labels = torch.as_tensor(dataset.y[val], device=logits.device)
+        return float((logits.argmax(1) == labels).sum()), -float(F.cross_entropy(logits, labels))
+
+    fit(model, schedule, shuffled, loss, score)
+
+
+def train_on_nodes(model: GraphModel, setup: TrainingSetup) -> None:
+    schedule = Schedule(setup.epochs or 200, rate=0.01, weight_decay=5e-4)
+    _train(model, setup, setup.node_steps(model), schedule, batch_size=len(setup.x))
+
+
+def train_on_graphs(model: GraphModel, setup: TrainingSetup) -> None:
+    dataset = setup.dataset
+    epochs = setup.epochs or int(np.clip(4_000_000 // dataset.graph.num_nodes, 15, 300))
+    batch_size = 32 if len(dataset.train) < 5000 else 64
+    _train(model, setup, setup.graph_steps(), Schedule(epochs, 0.005, anneal=True), batch_size)
+
+
+def _train(
+    model: GraphModel, setup: TrainingSetup, steps: Steps, schedule: Schedule, batch_size: int
+) -> None:
     def predict(cases: np.ndarray) -> Tensor:
-        inputs = step(cases)
-        return inputs.logits(model)[inputs.rows]
+        step = steps(cases)
+        return step.logits(model)[step.rows]
 
     def loss(cases: np.ndarray) -> Tensor:
-        return lesson.loss(model, step(cases))
+        return setup.loss(model, steps(cases))
 
-    if dataset.graph.task == "node":
-        fit(model, dataset, predict, len(lesson.x), lesson.epochs or 200, 0.01, 5e-4, loss=loss)
-        return
-    batch_size = 32 if len(dataset.train) < 5000 else 64
-    epochs = lesson.epochs or int(np.clip(4_000_000 // dataset.graph.num_nodes, 15, 300))
-    fit(model, dataset, predict, batch_size, epochs, 0.005, 0.0, anneal=True, loss=loss)
+    fit_classifier(model, schedule, setup.dataset, batch_size, predict, loss)

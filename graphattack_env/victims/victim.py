@@ -1,106 +1,75 @@
 """A model bound to its data: fast answers for attackers, plain ones for the judge."""
 
 import time
-from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-import torch
 
-from graphattack_env.core.dataset import Dataset
-from graphattack_env.core.graph import as_flips, stack_flips, unpad
+from graphattack_env.core.flips import WIDTH, edge_flips, no_flips, stack_flips, unpad
 from graphattack_env.core.jit import kernel
 from graphattack_env.core.storage import content_hash
-from graphattack_env.victims.batches import (
-    Piece,
-    edited_input,
-    graph_batch,
-    lean_field,
-    receptive_field,
-    renumber,
-)
+from graphattack_env.data.dataset import Dataset
+from graphattack_env.victims.backends.backend import Backend, Forms
+from graphattack_env.victims.backends.batched import Batched
+from graphattack_env.victims.backends.receptive_field import ReceptiveField
+from graphattack_env.victims.backends.registry import FAST_BACKENDS
+from graphattack_env.victims.backends.whole_model import WholeModel
 from graphattack_env.victims.cleanup import CleanupCheck
-from graphattack_env.victims.fast.engine import Engine
-from graphattack_env.victims.links import GraphModel
-from graphattack_env.victims.model import Model
-from graphattack_env.victims.network import Network
 from graphattack_env.victims.outputs import UnusableModel
 
-WHOLE_GRAPH_EDGES = 1_000_000  # above this, a model of known depth only sees what a target needs
-BATCH_NODES = 20_000
-SLOW_SEARCH = 200_000  # queries, where each runs the plain model
 TIE = 2e-5  # two top logits this close, relative to their size, are left to the plain model
-
-
-Sieve = Callable[[np.ndarray], np.ndarray]
-"""Says which pairs of nodes a purifier lets through, whatever the rest of the graph."""
+MOST_ERROR = 1e-3  # of a fast backend, in the same unit
+TRIALS = 12
 
 
 @kernel
 def _near_ties(logits: np.ndarray, tolerance: float, unit: float, out: np.ndarray) -> int:
+    """Write the rows whose two best logits are close, or hold NaN, and count them."""
     count = 0
     for query in range(len(logits)):
         best, second, largest = -np.inf, -np.inf, 0.0
         for value in logits[query]:
             best, second = max(best, value), max(second, min(best, value))
-            largest = abs(value) if not abs(value) <= largest else largest
-        if not best - second > tolerance * (unit + largest):
+            if np.isnan(value) or abs(value) > largest:
+                largest = abs(value)
+        is_clear = best - second > tolerance * (unit + largest)
+        if not is_clear:
             out[count] = query
             count += 1
     return count
 
 
-def sifted(dataset: Dataset, sieve: Sieve | None) -> Dataset:
-    if sieve is None:
-        return dataset
-    pairs = dataset.graph.pairs()
-    return dataset.with_pairs(pairs[sieve(pairs)])
-
-
 class Victim:
-    """Answers queries by the fastest path that agrees with `model`.
+    """Answers queries by the fastest backend that agrees with the plain model.
 
     Args:
-        batches: Whether the model is known to give the same answers for graphs side by side.
-        smooth: The same function as a `GraphModel`, where there is one.
-        network: The same function as layers for the kernels, on the edges that `sieve` keeps.
+        defense: With its definite settings.
+        notes: What the user should know of how their model is run.
+        cleanup: For the judge, where the user's graph was not simple.
     """
-
-    defense = "none"  # with its definite settings
-    notes: tuple[str, ...] = ()
-    cleanup: CleanupCheck | None = None  # for the judge, where the graph was not simple
 
     def __init__(
         self,
         name: str,
         dataset: Dataset,
-        model: Model,
-        batches: bool,
-        smooth: GraphModel | None,
-        network: Network | None,
-        sieve: Sieve | None = None,
+        forms: Forms,
+        defense: str = "none",
+        notes: tuple[str, ...] = (),
+        cleanup: CleanupCheck | None = None,
     ) -> None:
-        self.name, self.dataset, self.graph = name, dataset, dataset.graph
-        self.model, self.network, self.batches = model, network, batches
-        self.smooth, self.sieve = smooth, sieve
-        self.engine: Engine | None = None
-        self.tolerance, self.unit = TIE, 1.0  # `unit` is the size of a typical logit
-        if network is not None:
-            self._tune(network)
+        self.name, self.dataset, self.forms, self.model = name, dataset, forms, forms.model
+        self.defense, self.notes, self.cleanup = defense, notes, cleanup
+        self._whole, self._field = WholeModel.of(forms, dataset), ReceptiveField.of(forms, dataset)
+        self._tolerance, self._unit = TIE, 1.0  # the unit is the size of a typical logit
+        self.backends = self._verified_backends()
         started = time.perf_counter()
         self.clean = self._clean_scores()
         self.pass_seconds = time.perf_counter() - started  # no query takes much longer
 
     @property
     def search_limit(self) -> int:
-        if self.engine is None:
-            return 1_000_000 if self.batches else SLOW_SEARCH
-        mean_size = self.graph.num_nodes // self.graph.num_cases
-        return 500_000_000 // mean_size if self.graph.task == "graph" else 200_000_000
-
-    @property
-    def depth(self) -> int | None:
-        return None if self.smooth is None else self.smooth.depth
+        return [*self.backends, self._whole][0].search_limit
 
     @cached_property
     def digest(self) -> str:
@@ -108,121 +77,93 @@ class Victim:
 
     def scores(self, targets: np.ndarray, batch: np.ndarray) -> np.ndarray:
         """Logits of each target under its row of flips, with the plain model's verdict."""
-        if self.engine is not None and batch.max(initial=0) < self.graph.num_nodes:
-            return self._settle(self.engine.scores(targets, self._sifted(batch)), targets, batch)
-        if self.batches:
-            return self._settle(self._batched(targets, batch), targets, batch)
-        rows = [self.plain(t, unpad(flips)) for t, flips in zip(targets, batch, strict=True)]
-        return np.array(rows).reshape(len(targets), self.clean.shape[1])
+        if not len(targets):
+            return self.clean[:0]
+        for backend in self.backends:
+            if backend.serves(batch):
+                return self._settled(backend.scores(targets, batch), targets, batch)
+        queries = zip(targets, batch, strict=True)
+        return np.array([self.plain(target, unpad(flips)) for target, flips in queries])
 
     def plain(self, target: int, flips: np.ndarray) -> np.ndarray:
         """The model's own logits for one case, with no kernel involved."""
-        if self.depth is not None and self.graph.task == "node":
-            logits = self._on_field(target, flips, self.depth)
-            if self._is_huge or not self._unsure(logits[None]).size:
+        if self._field is not None:
+            logits = self._field.one(target, flips)
+            if self._field.is_huge or not self._unsure(logits[None]).size:
                 return logits
-        return self._on_whole(target, flips)
+        return self._whole.one(target, flips)
 
     def everywhere(self, flips: np.ndarray) -> np.ndarray:
-        """The model's own logits for every node."""
-        return self.model.numpy(edited_input(self.dataset, 0, flips))
+        """The model's own logits for every node of one graph."""
+        return self.model.numpy(self.dataset.subgraph(np.zeros(1, np.int64), flips))
 
     def check_unchanged(self) -> None:
         """Refuse a model that has been trained further, or swapped, since it was bound."""
-        targets = np.unique(np.linspace(0, self.graph.num_cases - 1, 8).astype(int)).tolist()
-        if self.graph.task == "node" and not self._is_huge:
-            now, before = self.everywhere(as_flips()), self.clean
+        task = self.dataset.task
+        cases = np.unique(np.linspace(0, task.num_cases - 1, 8).astype(int))
+        if self._is_huge:
+            now = np.array([self.plain(case, no_flips()) for case in cases])
         else:
-            now = np.array([self.plain(target, as_flips()) for target in targets])
-            before = self.clean[targets]
-        if self._error(now, before) > 50 * self.tolerance:
+            if len(task.passes(cases)) == 1:  # so all cases cost no more than these
+                cases = np.arange(task.num_cases)
+            now = self.model.clean_answers(self.dataset, cases)
+        if self._error(now, self.clean[cases]) > 50 * self._tolerance:
             raise UnusableModel(
                 "the model has changed since the environment was made; make it again"
             )
 
     @property
     def _is_huge(self) -> bool:
-        return self.depth is not None and self.graph.num_edges > WHOLE_GRAPH_EDGES
-
-    def _on(self, nodes: np.ndarray, edges: np.ndarray, flips: np.ndarray) -> np.ndarray:
-        x = self.dataset.edited_x(flips, nodes) if len(self.graph.featural(flips)) else None
-        return self.model.numpy(Piece(nodes, edges, x=x))
-
-    def _sifted(self, batch: np.ndarray) -> np.ndarray:
-        """Without the flips that the sieve makes void. Kernels want the padding last."""
-        if self.sieve is None:
-            return batch
-        void = (batch[..., 0] < 0) | ~self.sieve(batch.reshape(-1, 2)).reshape(batch.shape[:2])
-        order = np.argsort(void, axis=1, kind="stable")[..., None]
-        return np.take_along_axis(np.where(void[..., None], -1, batch), order, axis=1)
-
-    def _on_whole(self, target: int, flips: np.ndarray) -> np.ndarray:
-        if self.graph.task == "node":
-            return self.everywhere(flips)[target].copy()
-        return self.model.numpy(edited_input(self.dataset, target, flips))[0]
-
-    def _on_field(self, target: int, flips: np.ndarray, depth: int) -> np.ndarray:
-        if self._is_huge and self.network is self.model.function:
-            field, weight = lean_field(self.graph, target, depth, flips)
-            x = self.dataset.edited_x(flips, field.nodes)
-            logits = self.model(
-                field._replace(x=x),
-                torch.tensor(weight).to(self.model.x.device, self.model.x.dtype),
-            )
-            return logits[int(field.nodes.searchsorted(target))].detach().cpu().numpy().copy()
-        field = receptive_field(self.graph, target, depth, flips)
-        edges = renumber(field, self.graph.edited(field.edge_index, flips))
-        return self._on(field.nodes, edges, flips)[renumber(field, target)].copy()
-
-    def _batched(self, targets: np.ndarray, batch: np.ndarray | None) -> np.ndarray:
-        step = max(1, BATCH_NODES * self.graph.num_cases // self.graph.num_nodes)
-        cuts = [slice(start, start + step) for start in range(0, len(targets), step)]
-        order = self.dataset.given.order
-        pieces = (
-            graph_batch(self.graph, order, targets[c], None if batch is None else batch[c])
-            for c in cuts
-        )
-        return np.vstack([self.model.numpy(piece) for piece in pieces] or [self.clean[:0]])
+        return self._field is not None and self._field.is_huge
 
     def _unsure(self, logits: np.ndarray) -> np.ndarray:
         queries = np.empty(len(logits), np.int64)
-        return queries[: _near_ties(logits, self.tolerance, self.unit, queries)]
+        return queries[: _near_ties(logits, self._tolerance, self._unit, queries)]
 
-    def _settle(self, logits: np.ndarray, targets: np.ndarray, batch: np.ndarray) -> np.ndarray:
+    def _settled(self, logits: np.ndarray, targets: np.ndarray, batch: np.ndarray) -> np.ndarray:
         for query in self._unsure(logits):
             logits[query] = self.plain(targets[query], unpad(batch[query]))
         return logits
 
     def _clean_scores(self) -> np.ndarray:
-        targets = np.arange(self.graph.num_cases)
-        nothing = np.empty((len(targets), 0, 2), np.int32)
-        if self.graph.task == "node":
-            return self.scores(targets, nothing) if self._is_huge else self.everywhere(as_flips())
-        if self.batches:
-            return self._settle(self._batched(targets, None), targets, nothing)
-        return np.array([self.plain(target, as_flips()) for target in targets.tolist()])
+        cases = np.arange(self.dataset.task.num_cases)
+        nothing = np.empty((len(cases), 0, WIDTH), np.int32)
+        if self._is_huge:
+            return self.scores(cases, nothing)
+        if (batched := Batched.of(self.forms, self.dataset)) is not None:
+            return self._settled(batched.scores(cases, nothing), cases, nothing)
+        return self.model.clean_answers(self.dataset, cases)
 
-    def _tune(self, network: Network) -> None:
-        """Take the tuned path only if it reproduces the model on some edited graphs."""
+    def _verified_backends(self) -> list[Backend]:
+        """Those that reproduce the plain model on some edited graphs."""
+        offered = [kind.of(self.forms, self.dataset) for kind in FAST_BACKENDS]
+        backends = [backend for backend in offered if backend is not None]
+        if not backends:
+            return []
         rng = np.random.default_rng(0)
-        targets = rng.integers(self.graph.num_cases, size=12)
-        flips = [self._trial_flips(target, rng) for target in targets]
-        ask = self.plain if self._is_huge else self._on_whole
-        expected = np.array([ask(*query) for query in zip(targets, flips, strict=True)])
-        engine = Engine(network, sifted(self.dataset, self.sieve))
-        self.unit = float(np.abs(expected).max(axis=1).mean()) + 1e-30
-        error = self._error(engine.scores(targets, self._sifted(stack_flips(flips))), expected)
-        if error < 1e-3:
-            self.engine, self.tolerance = engine, max(TIE, 30 * error)
-        else:
-            self.network = self.smooth = None
+        targets = rng.integers(self.dataset.task.num_cases, size=TRIALS)
+        batch = stack_flips([self._trial_flips(target, rng) for target in targets])
+        reference = self._field if self._field is not None and self._is_huge else self._whole
+        expected = reference.scores(targets, batch)
+        self._unit = float(np.abs(expected).max(axis=1).mean()) + 1e-30
+        error = max(self._error(backend.scores(targets, batch), expected) for backend in backends)
+        if error < MOST_ERROR:
+            self._tolerance = max(TIE, 30 * error)
+            return backends
+        # It is not the function that we took it for, so nothing is known but the plain model.
+        self.forms = replace(self.forms, differentiable=None, layers=None, batches=False)
+        self._field = None
+        return []
 
     def _trial_flips(self, target: int, rng: np.random.Generator) -> np.ndarray:
-        nodes = self.graph.nodes_of(target)
-        u = target if self.graph.task == "node" else int(rng.integers(nodes.start, nodes.stop))
-        ends = {*self.graph.neighbours(u)[:1], rng.integers(nodes.start, nodes.stop)} - {u}
-        return as_flips([(u, v) for v in ends])
+        """A removal and an addition, at a centre if the case has one."""
+        task, graph = self.dataset.task, self.dataset.graph
+        centres, nodes = task.centres(target), task.nodes_of(target)
+        u = int(centres[-1] if len(centres) else rng.integers(nodes.start, nodes.stop))
+        part = graph.nodes_in(graph.part_of(u))
+        partners = {*graph.neighbours(u)[:1], rng.integers(part.start, part.stop)} - {u}
+        return edge_flips([(u, v) for v in partners])
 
     def _error(self, found: np.ndarray, expected: np.ndarray) -> float:
-        scale = self.unit + np.abs(expected).max(axis=1, keepdims=True)
+        scale = self._unit + np.abs(expected).max(axis=1, keepdims=True)
         return float((np.abs(found - expected) / scale).max())

@@ -1,0 +1,103 @@
+"""What an attack is given, and what it gives back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import ClassVar
+
+import numpy as np
+
+from graphattack_env.core.settings import Checked
+from graphattack_env.core.traits import Needs, require
+from graphattack_env.data.dataset import Dataset
+from graphattack_env.goals.goal import Goal
+from graphattack_env.tasks.task import Task
+from graphattack_env.threats.oracle import Oracle
+from graphattack_env.threats.threat import Threat
+from graphattack_env.victims.gradients import GAINS, Relaxed, WhiteBox
+
+
+class Knowledge(StrEnum):
+    NONE = "none"
+    BLACK_BOX = "black box"  # the oracle
+    GRAY_BOX = "gray box"  # the training labels
+    TRANSFER = "transfer"  # the gradients of another model than the victim
+    WHITE_BOX = "white box"  # the victim's gradients
+    ALL = "all"  # the worst case of several attacks
+
+
+@dataclass(frozen=True)
+class AttackContext:
+    """All that an attack may know."""
+
+    threat: Threat
+    targets: np.ndarray
+    oracle: Oracle
+    seed: int
+    data: Dataset  # with the training labels for a gray-box attack, and otherwise with no label
+    white_box: WhiteBox | None = None  # for white-box attacks alone
+    transfer: bool = False  # whether `white_box` holds a stand-in, whose defeat proves little
+
+    @property
+    def task(self) -> Task:
+        return self.oracle.task
+
+    @property
+    def goal(self) -> Goal:
+        return self.oracle.goal
+
+    def rng(self, target: int) -> np.random.Generator:
+        """A case's own random numbers, the same whichever other cases are attacked."""
+        return np.random.default_rng([self.seed, target])
+
+    def at_stake(self, target: int) -> np.ndarray:
+        """The cases to bring down for a target: all but those that start at the goal."""
+        cases = np.atleast_1d(self.task.at_stake(target))
+        reachable = self.goal.reachable(self.oracle.clean_labels[cases], self.oracle.num_classes)
+        return cases[reachable]
+
+    def relax(self, target: int, flips: np.ndarray, loss: str = "tanh") -> Relaxed:
+        """The loss of a target over some flips, with the clean predictions as its labels."""
+        assert self.white_box is not None
+        cases = self.at_stake(target)
+        # Capping a margin moves effort to other nodes. Alone, it would only hide the gradient.
+        gain = GAINS["margin" if len(cases) == 1 and loss != "ce" else loss]
+        return Relaxed(self.white_box, cases, self.oracle.clean_labels[cases], gain, flips)
+
+
+@dataclass(frozen=True)
+class Record:
+    """What an attack says of itself once it has run."""
+
+    notes: tuple[str, ...] = ()
+    hidden: frozenset[int] = frozenset()  # targets for which it could not see every legal move
+    training_queries: int = 0
+    learning_curve: tuple[dict[str, float], ...] = ()
+    against_defense: str | None = None  # where that does not follow from its knowledge
+
+
+class Attack(Checked, ABC):
+    """Settings go to the constructor, and the problem to the call."""
+
+    name: str
+    knowledge: Knowledge
+    needs: ClassVar[Needs] = {}
+    exact = False  # whether no attack within the threat can do better
+    limit: float | None = None  # the most queries that an exact attack takes on, if it says so
+
+    @abstractmethod
+    def __call__(self, context: AttackContext) -> Iterable[np.ndarray]:
+        """The flips for each of `context.targets`, in order. The judge checks them."""
+
+    @property
+    def needs_gradients(self) -> bool:
+        return self.knowledge == Knowledge.WHITE_BOX
+
+    def require(self, threat: Threat) -> None:
+        """Raise `Mismatch` if the attack makes no sense under this threat, or would not fit."""
+        require(self.name, self.needs, threat.traits)
+
+    def record(self, targets: np.ndarray, asked: bool) -> Record:
+        """`targets` are the cases that were at stake, and `asked` whether it made any query."""
+        return Record()

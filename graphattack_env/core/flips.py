@@ -1,0 +1,97 @@
+"""Edits as arrays, in the form that kernels take.
+
+A *flip* is a row of three int32: two numbers and its kind. An `EDGE` flip toggles the edge between
+two nodes, and a `FEATURE` flip one binary feature of a node. A list of flips has shape (k, 3), and
+no flip comes twice. A batch has shape (queries, k, 3), and its unused rows come last and are -1.
+"""
+
+from typing import Any
+
+import numpy as np
+
+EDGE, FEATURE = 0, 1
+KIND = 2  # the column that holds the kind
+WIDTH = 3
+PADDING = -1
+
+
+def no_flips() -> np.ndarray:
+    return np.zeros((0, WIDTH), np.int32)
+
+
+def flips_of_kind(kind: int, pairs: Any) -> np.ndarray:
+    pairs = np.asarray(pairs).reshape(-1, 2)
+    flips = np.full((len(pairs), WIDTH), kind, np.int32)
+    flips[:, :KIND] = pairs
+    return flips
+
+
+def edge_flips(pairs: Any) -> np.ndarray:
+    """From pairs of nodes."""
+    return flips_of_kind(EDGE, pairs)
+
+
+def feature_flips(places: Any) -> np.ndarray:
+    """From pairs of a node and a column."""
+    return flips_of_kind(FEATURE, places)
+
+
+def is_edge(flips: np.ndarray) -> np.ndarray:
+    return flips[..., KIND] == EDGE
+
+
+def is_feature(flips: np.ndarray) -> np.ndarray:
+    return flips[..., KIND] == FEATURE
+
+
+def flipped_pairs(flips: np.ndarray) -> np.ndarray:
+    """The two nodes of each edge flip, shape (k, 2)."""
+    return flips[is_edge(flips), :KIND]
+
+
+def flipped_features(flips: np.ndarray) -> np.ndarray:
+    """The node and the column of each feature flip, shape (k, 2)."""
+    return flips[is_feature(flips), :KIND]
+
+
+def touched_nodes(flips: np.ndarray) -> np.ndarray:
+    """Two nodes for each flip, shape (..., 2). A feature flip has its one node twice."""
+    return np.where(is_edge(flips)[..., None], flips[..., :KIND], flips[..., :1])
+
+
+def pair_keys(pairs: np.ndarray) -> np.ndarray:
+    """One number for each pair of nodes, whichever way round it is written."""
+    u, v = pairs[..., 0], pairs[..., 1]
+    return np.maximum(u, v).astype(np.int64) << 28 | np.minimum(u, v)
+
+
+def flip_keys(flips: np.ndarray) -> np.ndarray:
+    """One number for each flip, which is equal for those that do the same."""
+    keys, others = pair_keys(flips), ~is_edge(flips)
+    if others.any():
+        node, number, kind = flips[others].astype(np.int64).T
+        keys[others] = kind << 59 | number << 28 | node
+    return keys
+
+
+def flip_set(flips: np.ndarray) -> bytes:
+    """Equal for two lists of flips exactly if they give the same graph."""
+    return np.sort(flip_keys(flips)).tobytes()
+
+
+def stack_flips(lists: list[np.ndarray]) -> np.ndarray:
+    """Lists of flips as one batch."""
+    batch = np.full((len(lists), max(map(len, lists), default=0), WIDTH), PADDING, np.int32)
+    for row, flips in zip(batch, lists, strict=True):
+        row[: len(flips)] = flips
+    return batch
+
+
+def unpad(flips: np.ndarray) -> np.ndarray:
+    return flips[flips[:, 0] != PADDING]
+
+
+def keep_in_batch(batch: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """A batch of the marked flips alone, in their order."""
+    order = np.argsort(~kept, axis=1, kind="stable")
+    return np.take_along_axis(np.where(kept[..., None], batch, PADDING), order[..., None], axis=1)

@@ -1,0 +1,32 @@
+"""What tasks, moves and stages offer, and the one place that refuses a part which needs more."""
+
+from collections.abc import Collection, Mapping
+from enum import Enum
+
+
+class Mismatch(ValueError):
+    """An attack or a defense that makes no sense, or would not fit, where it was asked for."""
+
+
+class Trait(Enum):
+    # Of tasks
+    NODE_LABELS = "node labels"
+    ONE_GRAPH_A_CASE = "node or graph labels, not links"
+    ONE_TARGET = "one target at a time"
+    MANY_TARGETS = "one set of edits against many nodes"
+    CENTRES = "a target node or link"
+    # Of moves
+    EDGE_MOVES = "moves that edit edges"
+    SINGLE_FLIPS = "moves that are single flips, not rewirings"
+    # Of stages
+    RETRAINING = "training on the edited graph, and would look robust under evasion"
+
+
+Needs = Mapping[Trait, str]
+"""Each trait that a part needs, with what to use instead where it is missing."""
+
+
+def require(name: str, needs: Needs, offered: Collection[Trait]) -> None:
+    for trait, instead in needs.items():
+        if trait not in offered:
+            raise Mismatch(f"{name} needs {trait.value}; use {instead}")

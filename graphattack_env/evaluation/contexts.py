@@ -1,0 +1,88 @@
+"""Handing an attack what its knowledge allows, and nothing more."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from graphattack_env.attacks.attack import AttackContext, Knowledge
+from graphattack_env.core.settings import Count, check
+from graphattack_env.data.dataset import Dataset
+from graphattack_env.defenses.kinds import Purifier
+from graphattack_env.envs.problem import Problem
+from graphattack_env.evaluation.attackers import NamedAttack
+from graphattack_env.stages.evasion import Evasion
+from graphattack_env.victims.gradients import WhiteBox
+
+
+def context_for(
+    problem: Problem,
+    named: NamedAttack,
+    judged: np.ndarray,
+    targets: np.ndarray,
+    seed: int,
+    max_queries: int | None,
+) -> AttackContext:
+    """For attacking the targets among some judged cases. An attack gets it through `as_seen`."""
+    check(Count, seed=seed)
+    check(Count | None, max_queries=max_queries)
+    knowledge, dataset = named.attack.knowledge, problem.dataset
+    oracle = problem.oracle(judged, max_queries if knowledge == Knowledge.BLACK_BOX else 0)
+    data = replace(dataset, y=np.full_like(dataset.y, -1), given=dataset.given.forms_alone())
+    if knowledge == Knowledge.GRAY_BOX:
+        known = _to_learn_from(problem, judged)
+        data.y[known.train] = known.y[known.train]
+    context = AttackContext(problem.threat, targets, oracle, seed, data)
+    if not named.attack.needs_gradients:
+        return context
+    white_box = None if named.transfer else WhiteBox.of(problem.victim, problem.goal)
+    if white_box is not None:
+        return replace(context, white_box=white_box)
+    return replace(context, white_box=_stand_in(problem, judged, named.transfer), transfer=True)
+
+
+def as_seen(context: AttackContext) -> Iterator[AttackContext]:
+    """The context in the turns that its task asks for, each with no more than is visible then."""
+    for task, targets in context.task.visible(context.targets):
+        if task is context.task:
+            yield replace(context, targets=targets)
+            continue
+        threat, white_box = replace(context.threat, task=task), context.white_box
+        if white_box is not None:
+            x = white_box.x[: task.graph.num_nodes].clone()
+            white_box = replace(white_box, task=task, x=x)
+        yield replace(
+            context,
+            threat=threat,
+            targets=targets,
+            oracle=context.oracle.narrowed(threat),
+            data=context.data.narrowed(task),
+            white_box=white_box,
+        )
+
+
+def _to_learn_from(problem: Problem, judged: np.ndarray) -> Dataset:
+    """The data with the victim's prediction for each training label that is under judgement."""
+    dataset = problem.dataset
+    learnt = np.append(dataset.train, dataset.val)
+    hidden = learnt if dataset.unsplit else np.intersect1d(learnt, judged)
+    if not len(hidden):
+        return dataset
+    y, predicted = dataset.y.copy(), problem.predictions[hidden]
+    y[hidden] = np.where(predicted < len(dataset.classes), predicted, -1)
+    train, val = (cases[y[cases] >= 0] for cases in (dataset.train, dataset.val))
+    return replace(dataset, y=y, train=train, val=val)
+
+
+def _stand_in(problem: Problem, judged: np.ndarray, on_purpose: bool) -> WhiteBox:
+    """The victim without its defenses if that was asked for, or else a GCN like it."""
+    recipe = replace(problem.recipe, stage=Evasion(), device=problem.victim.model.x.device)
+    if on_purpose and recipe.defenses:
+        undefended = replace(recipe, defenses=()).fit(problem.dataset, problem.victim_seed)
+        if (white_box := WhiteBox.of(undefended, problem.goal)) is not None:
+            return white_box
+    gcn = recipe.plain_gcn(() if on_purpose else tuple(recipe.some(Purifier)))
+    victim = gcn.fit(_to_learn_from(problem, judged), problem.victim_seed + 1)
+    white_box = WhiteBox.of(victim, problem.goal)
+    assert white_box is not None
+    return white_box

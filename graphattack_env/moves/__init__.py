@@ -1,0 +1,1 @@
+"""Which edits are legal, and how they read. One kind of move a file."""

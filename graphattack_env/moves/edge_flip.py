@@ -1,0 +1,178 @@
+"""Add or remove one edge: RL-S2V's move. Its first pick is within the radius."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from graphattack_env.core.flips import edge_flips, is_edge, no_flips, pair_keys
+from graphattack_env.core.jit import helper, inline, intp
+from graphattack_env.core.nodeset import NodeSet, add, clear, member, position, size
+from graphattack_env.core.traits import Trait
+from graphattack_env.core.walks import clean_degree, clean_neighbour, is_flipped
+from graphattack_env.moves.edge_move import MOVE_FAULT, EdgeMove
+from graphattack_env.moves.picks import (
+    MOVES_FROM,
+    NEXT_PICKS,
+    NO_PICK,
+    PICKS,
+    SEEN,
+    SHOWN,
+    SPARE,
+    TAKEN,
+    Position,
+    in_reach,
+    is_near,
+    mark_taken,
+    next_picks,
+    stays_joined,
+)
+from graphattack_env.moves.rules import ANYWHERE, LEGAL, Rules, part_range
+
+VERBS = {"both": "adds or removes an edge", "add": "adds an edge", "remove": "removes an edge"}
+
+
+class FlipKernels(NamedTuple):
+    picks: int = 2
+    beyond: int = 0
+    asks_each_move: bool = False
+
+
+@inline
+def _offer_new(at: Position, a: int, b: int, out: NodeSet) -> None:
+    if position(at.sets[TAKEN], b) < 0 and in_reach(at, a, b):
+        add(out, b)
+
+
+@helper
+def _offer_within_hops(at: Position, a: int, out: NodeSet, limit: int) -> None:
+    """Search outwards from a, no further than it takes to fill `out`."""
+    graph, seen = at.rules.graph, at.sets[SEEN]
+    add(seen, a)
+    index = 0
+    for _ in range(at.rules.hops):
+        ring_end = size(seen)
+        while index < ring_end and size(out) < limit:
+            v = member(seen, index)
+            for i in range(clean_degree(graph, v)):
+                b = clean_neighbour(graph, v, i)
+                if add(seen, b):
+                    _offer_new(at, a, b, out)
+                    if size(out) >= limit:
+                        break
+            index += 1
+        if ring_end == size(seen) or size(out) >= limit:
+            break
+    clear(seen)
+
+
+@helper
+def _offer_anywhere(at: Position, a: int, out: NodeSet, limit: int) -> None:
+    first, stop = part_range(at.rules, a)
+    shown = at.sets[SHOWN]
+    for i in range(size(shown) if at.windowed else stop - first):
+        b = member(shown, i) if at.windowed else first + i
+        if first <= b < stop:
+            _offer_new(at, a, b, out)
+            if size(out) >= limit:
+                return
+
+
+@helper
+def _offer_removals(at: Position, a: int, out: NodeSet, limit: int) -> None:
+    graph = at.rules.graph
+    for i in range(clean_degree(graph, a)):
+        b = clean_neighbour(graph, a, i)
+        if not in_reach(at, a, b) or is_flipped(at.flips, a, b):
+            continue
+        if not at.rules.keep_components or stays_joined(graph, at.flips, a, b, a, at.sets[SPARE]):
+            add(out, b)
+            if size(out) >= limit:
+                return
+
+
+@NEXT_PICKS.register(FlipKernels)
+def _partners(move: FlipKernels, at: Position, a: int, b: int, out: NodeSet, limit: int) -> None:
+    if not is_near(at, a):
+        return
+    if at.rules.remove:
+        _offer_removals(at, a, out, limit)
+    if at.rules.add and size(out) < limit:
+        mark_taken(at, a)
+        if at.rules.hops == ANYWHERE:
+            _offer_anywhere(at, a, out, limit)
+        else:
+            _offer_within_hops(at, a, out, limit)
+        clear(at.sets[TAKEN])
+
+
+@MOVES_FROM.register(FlipKernels)
+def _flips_from(move: FlipKernels, at: Position, a: int, out: np.ndarray) -> int:
+    partners, no_limit = at.sets[PICKS], len(at.rules.graph.indptr)
+    next_picks(move, at, a, intp(NO_PICK), partners, no_limit)
+    count = 0
+    for i in range(size(partners)):
+        b = member(partners, i)
+        if a < b or not is_near(at, b):  # between two near nodes, list one direction
+            if len(out):
+                out[count, 0, 0], out[count, 0, 1] = a, b
+            count += 1
+    clear(partners)
+    return count
+
+
+@MOVE_FAULT.register(FlipKernels)
+def _no_fault(move: FlipKernels, rules: Rules, flips: np.ndarray, start: int) -> int:
+    return LEGAL
+
+
+class EdgeFlip(EdgeMove):
+    name = "flip"
+    for_kernels = FlipKernels()
+
+    def traits(self, rules: Rules) -> set[Trait]:
+        return {Trait.SINGLE_FLIPS, *([Trait.EDGE_MOVES] if rules.add or rules.remove else [])}
+
+    def order_matters(self, rules: Rules) -> bool:
+        return rules.keep_components and rules.remove
+
+    def reach(self, rules: Rules, moves: int, slots: int) -> int:
+        return rules.hops if rules.add else 1
+
+    def picks_of(self, slots: list[int], near: int) -> list[int]:
+        return slots if slots[0] < near else sorted(slots)
+
+    def count(self, rules: Rules, target: int, flips: np.ndarray) -> int:
+        if not _any_pair_is_legal(rules):
+            return super().count(rules, target, flips)
+        first, stop = int(rules.cases.first[target]), int(rules.cases.stop[target])
+        pairs = (stop - first) * (stop - first - 1) // 2
+        edges = int(rules.graph.indptr[stop] - rules.graph.indptr[first]) // 2
+        return pairs - (0 if rules.remove else edges) - int(is_edge(flips).sum())
+
+    def draw(self, rules: Rules, target: int, count: int, rng: np.random.Generator) -> np.ndarray:
+        first, nodes = (
+            rules.cases.first[target],
+            rules.cases.stop[target] - rules.cases.first[target],
+        )
+        few = max(4 * count + 1000, nodes)
+        if not _any_pair_is_legal(rules) or self.count(rules, target, no_flips()) < few:
+            return super().draw(rules, target, count, rng)
+        flips = no_flips()
+        while len(flips) < count:  # too many to list, so draw among all pairs and reject
+            pairs = rng.integers((nodes, nodes), size=(3 * count + 8, 2))
+            new = edge_flips(first + pairs[pairs[:, 0] < pairs[:, 1]])
+            legal = self.faults(rules, np.full(len(new), target), new[:, None].copy()) == LEGAL
+            flips = np.vstack([flips, new[legal]])
+            _, firsts = np.unique(pair_keys(flips), return_index=True)
+            flips = flips[np.sort(firsts)]
+        return flips[:count, None]
+
+    @staticmethod
+    def in_words(threat: dict[str, Any]) -> tuple[str, str]:
+        return f"edits {threat['edits']}", VERBS.get(threat["edits"], "")
+
+
+def _any_pair_is_legal(rules: Rules) -> bool:
+    """Whether any absent edge of a case may be added, so that moves are counted without a list."""
+    unlimited = rules.hops == rules.radius == ANYWHERE
+    return rules.add and unlimited and rules.cases.protected.shape[1] == 0

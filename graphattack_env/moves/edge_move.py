@@ -1,0 +1,205 @@
+"""What moves of edges share: agents play them by picking nodes, and kernels list and check them."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+
+from graphattack_env.core.cases import is_protected
+from graphattack_env.core.flips import EDGE, KIND, PADDING, WIDTH, is_edge, no_flips
+from graphattack_env.core.jit import ByType, helper
+from graphattack_env.core.nodeset import NodeSet, workspace
+from graphattack_env.core.threads import Entries, parallel, threads_for
+from graphattack_env.core.walks import flip_count, has_edge, is_flipped, pair, within
+from graphattack_env.moves.move import Edit, Move
+from graphattack_env.moves.picks import list_moves, list_near
+from graphattack_env.moves.rules import (
+    ANYWHERE,
+    LEGAL,
+    NO_PAIR,
+    OVER_BUDGET,
+    PROTECTED,
+    REPEATED,
+    SPLITS,
+    TOO_FAR,
+    TOO_LONG,
+    WRONG_KIND,
+    Rules,
+    part_range,
+    within_radius,
+)
+from graphattack_env.tasks.task import Task
+
+
+def move_fault(move: Any, rules: Rules, flips: np.ndarray, start: int) -> int:
+    """What is wrong with the move whose first flip is `start`, if each of its flips is legal."""
+    raise NotImplementedError
+
+
+MOVE_FAULT = ByType(move_fault)
+
+
+@helper
+def _flip_fault(rules: Rules, target: int, flips: np.ndarray, i: int, spare: NodeSet) -> int:
+    graph, clean = rules.graph, flips[:0]
+    u, v = pair(flips, i)
+    if flips[i, KIND] != EDGE:
+        return WRONG_KIND
+    if u == v or not rules.cases.first[target] <= u < rules.cases.stop[target]:
+        return NO_PAIR
+    first, stop = part_range(rules, u)
+    if not first <= v < stop:
+        return NO_PAIR
+    if is_protected(rules.cases, target, u, v):
+        return PROTECTED
+    if is_flipped(flips[:i], u, v):
+        return REPEATED
+    removal = has_edge(graph, u, v)
+    if not (rules.remove if removal else rules.add):
+        return WRONG_KIND
+    if not removal and rules.hops != ANYWHERE and not within(graph, clean, u, v, rules.hops, spare):
+        return TOO_LONG
+    if within_radius(rules, target, clean, u, spare):
+        return LEGAL
+    return LEGAL if within_radius(rules, target, clean, v, spare) else TOO_FAR
+
+
+@helper
+def _fault(move: Any, rules: Rules, target: int, padded: np.ndarray, spare: NodeSet) -> int:
+    flips, step = padded[: flip_count(padded)], move.picks - 1
+    if len(flips) > rules.budgets[target] * step:
+        return OVER_BUDGET
+    for i in range(len(flips), len(padded)):
+        if padded[i, 0] != PADDING or padded[i, 1] != PADDING:
+            return NO_PAIR
+    for i in range(len(flips)):
+        fault = _flip_fault(rules, target, flips, i, spare)
+        if fault != LEGAL:
+            return fault
+    for start in range(0, len(flips), step):
+        fault = move_fault(move, rules, flips, start)
+        if fault != LEGAL:
+            return fault
+        a, b = pair(flips, start)
+        after, any_distance = flips[: start + step], len(rules.graph.indptr)
+        if rules.keep_components and not within(rules.graph, after, a, b, any_distance, spare):
+            return SPLITS
+    return LEGAL
+
+
+@helper
+def _find_faults(
+    thread: int,
+    start: int,
+    stop: int,
+    move: Any,
+    rules: Rules,
+    targets: np.ndarray,
+    batch: np.ndarray,
+    sets: np.ndarray,
+    faults: np.ndarray,
+) -> None:
+    for query in range(start, stop):
+        if 0 <= targets[query] < len(rules.budgets):
+            faults[query] = _fault(move, rules, targets[query], batch[query], sets[thread, 0])
+        else:
+            faults[query] = NO_PAIR
+
+
+find_faults = parallel(_find_faults)
+
+
+class EdgeMove(Move):
+    """`for_kernels` is a `NamedTuple` of the move's own class, by which kernels find its bodies.
+
+    Its fields are `picks`, the nodes in a move; `beyond`, how many hops outside the radius a move
+    may start; and `asks_each_move`, whether the victim is asked after each move or after the last.
+    """
+
+    kind = EDGE
+    words = ("add", "remove")
+    for_kernels: ClassVar[Any]
+
+    def __init__(self) -> None:
+        self._entries = Entries()
+
+    @abstractmethod
+    def reach(self, rules: Rules, moves: int, slots: int) -> int:
+        """How many hops beyond the radius so many moves can lead, or ANYWHERE."""
+
+    def picks_of(self, slots: list[int], near: int) -> list[int]:
+        """The order in which to pick the slots of a move's nodes, of which `near` are near."""
+        return slots
+
+    def check_edits(self, edits: str) -> None:
+        """Raise `ValueError` unless the move goes with that value of the keyword `edits`."""
+
+    def count(self, rules: Rules, target: int, flips: np.ndarray) -> int:
+        return int(self._counts(rules, target, flips)[1].sum())
+
+    def listing(self, rules: Rules, target: int, flips: np.ndarray) -> np.ndarray:
+        firsts, counts = self._counts(rules, target, flips)
+        return self._list(rules, target, flips, firsts, int(counts.sum()))[1]
+
+    def draw(self, rules: Rules, target: int, count: int, rng: np.random.Generator) -> np.ndarray:
+        moves = self.listing(rules, target, no_flips())
+        return moves[rng.choice(len(moves), min(count, len(moves)), replace=False)]
+
+    def draw_next(
+        self, rules: Rules, target: int, flips: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """A move to follow some flips, each as likely as the next, or no flips if there is none."""
+        firsts, counts = self._counts(rules, target, flips)
+        if not counts.any():
+            return no_flips()
+        i = rng.choice(len(firsts), p=counts / counts.sum())
+        _, moves = self._list(rules, target, flips, firsts[i : i + 1], counts[i])
+        return moves[rng.integers(len(moves))]
+
+    def faults(self, rules: Rules, targets: np.ndarray, batch: np.ndarray) -> np.ndarray:
+        faults, threads = np.empty(len(targets), np.int8), threads_for(len(targets), 64)
+        sets = workspace(len(rules.graph.indptr), threads)
+        arguments = (self.for_kernels, rules, targets, batch, sets, faults)
+        find_faults(threads, len(targets), *arguments, entries=self._entries)
+        return faults
+
+    @staticmethod
+    def to_edit(task: Task, target: int, flip: list[int]) -> Edit:
+        u, v, _ = flip
+        word = "remove" if task.graph.has_edge(u, v) else "add"
+        return word, task.node_id(target, u), task.node_id(target, v)
+
+    @staticmethod
+    def from_edit(task: Task, target: int, edit: Edit) -> tuple[int, int, int]:
+        word, a, b = edit
+        u, v = task.node_number(target, a), task.node_number(target, b)
+        if word != ("remove" if task.graph.has_edge(u, v) else "add"):
+            raise ValueError(f"cannot {word} the edge ({a!r}, {b!r}) in this graph")
+        return u, v, EDGE
+
+    def _counts(
+        self, rules: Rules, target: int, flips: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The nodes at which a move might start, and the number of moves from each."""
+        firsts = near_nodes(rules, target, self.for_kernels.beyond)
+        return firsts, self._list(rules, target, flips, firsts, 0)[0]
+
+    def _list(
+        self, rules: Rules, target: int, flips: np.ndarray, firsts: np.ndarray, room: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        counts = np.empty(len(firsts), np.int64)
+        moves = np.full((room, self.flips_per_move, WIDTH), EDGE, np.int32)
+        sets, made = workspace(len(rules.graph.indptr))[0], flips[is_edge(flips)]
+        list_moves(self.for_kernels, rules, int(target), made, sets, firsts, counts, moves)
+        return counts, moves
+
+
+def near_nodes(rules: Rules, target: int, beyond: int = 0) -> np.ndarray:
+    """The nodes within the radius, and `beyond` more hops."""
+    if not 0 <= target < len(rules.budgets):
+        raise ValueError(f"there is no case {target}")
+    if rules.radius == ANYWHERE:
+        return np.arange(rules.cases.first[target], rules.cases.stop[target])
+    nodes = np.empty(len(rules.graph.indptr), np.int64)
+    count = list_near(rules, int(target), beyond, no_flips(), workspace(len(nodes))[0], nodes)
+    return nodes[:count]

@@ -1,0 +1,65 @@
+"""What a threat asks of a kind of move."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+
+from graphattack_env.core.traits import Needs, Trait
+from graphattack_env.moves.rules import Rules
+from graphattack_env.tasks.task import Task
+
+Edit = tuple[str, Any, Any]
+"""`("add" | "remove", u, v)` or `("feature", node, column)`, in the user's own node ids."""
+
+
+class Move(ABC):
+    """One move is an array of flips, shape (`flips_per_move`, 3). No flip is made twice."""
+
+    name: ClassVar[str]
+    kind: ClassVar[int]  # of its flips
+    words: ClassVar[tuple[str, ...]]  # with which its edits start
+    flips_per_move: ClassVar[int] = 1
+    needs: ClassVar[Needs] = {}
+    settings: ClassVar[dict[str, Any]] = {}  # what it adds to the description of a threat
+
+    @abstractmethod
+    def count(self, rules: Rules, target: int, flips: np.ndarray) -> int:
+        """How many moves could follow `flips`, whatever is left of the budget."""
+
+    @abstractmethod
+    def listing(self, rules: Rules, target: int, flips: np.ndarray) -> np.ndarray:
+        """Those moves, shape (moves, flips per move, 3)."""
+
+    @abstractmethod
+    def draw(self, rules: Rules, target: int, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Up to `count` distinct first moves, in random order."""
+
+    @abstractmethod
+    def faults(self, rules: Rules, targets: np.ndarray, batch: np.ndarray) -> np.ndarray:
+        """For each row of a batch of its own flips, `LEGAL` or what is wrong with it.
+
+        This shares no logic with the listing, so that each guards the other.
+        """
+
+    @staticmethod
+    @abstractmethod
+    def to_edit(task: Task, target: int, flip: list[int]) -> Edit:
+        """A flip as the user reads it."""
+
+    @staticmethod
+    @abstractmethod
+    def from_edit(task: Task, target: int, edit: Edit) -> tuple[int, int, int]:
+        """The inverse of `to_edit`."""
+
+    @staticmethod
+    @abstractmethod
+    def in_words(threat: dict[str, Any]) -> tuple[str, str]:
+        """A term for the line that states a threat, and what follows "A move" in a sentence."""
+
+    def traits(self, rules: Rules) -> set[Trait]:
+        return set()
+
+    def order_matters(self, rules: Rules) -> bool:
+        """Whether one move can make another legal or illegal, other than by repeating it."""
+        return False

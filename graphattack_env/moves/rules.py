@@ -1,0 +1,56 @@
+"""The limits that every move obeys, as kernels see them, and the ways to break them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from graphattack_env.core.cases import NO_NODE, Cases
+from graphattack_env.core.jit import helper, inline
+from graphattack_env.core.nodeset import NodeSet
+from graphattack_env.core.walks import Adjacency, within
+
+ANYWHERE = -1
+
+
+class Rules(NamedTuple):
+    graph: Adjacency
+    parts: np.ndarray  # see `Graph`
+    cases: Cases
+    budgets: np.ndarray  # int64 (cases,), in moves
+    add: bool
+    remove: bool
+    hops: int  # or ANYWHERE
+    radius: int  # or ANYWHERE
+    keep_components: bool
+
+
+LEGAL, OVER_BUDGET, NO_PAIR, REPEATED, WRONG_KIND, TOO_LONG, TOO_FAR, NO_REWIRING = range(8)
+SPLITS, PROTECTED = range(8, 10)
+FAULTS = {
+    OVER_BUDGET: "they exceed the budget",
+    NO_PAIR: "an edit does not join two different nodes of one of the case's graphs",
+    REPEATED: "a pair of nodes is edited twice",
+    WRONG_KIND: "the threat does not allow that kind of edit",
+    TOO_LONG: "a new edge joins nodes that are too many hops apart",
+    TOO_FAR: "an edit is outside the radius of the target",
+    NO_REWIRING: "a rewiring removes (a, b) and then adds (a, c), where c is two hops from a",
+    SPLITS: "an edit splits a component, which changes the true label",
+    PROTECTED: "an edit is of the very pair whose link is predicted",
+}
+
+
+@inline
+def part_range(rules: Rules, v: int) -> tuple[int, int]:
+    """The nodes that v could be joined to."""
+    part = np.searchsorted(rules.parts, v, "right")
+    return rules.parts[part - 1], rules.parts[part]
+
+
+@helper
+def within_radius(rules: Rules, target: int, no_flips: np.ndarray, v: int, spare: NodeSet) -> bool:
+    if rules.radius == ANYWHERE:
+        return True
+    for centre in rules.cases.centres[target]:
+        if centre != NO_NODE and within(rules.graph, no_flips, centre, v, rules.radius, spare):
+            return True
+    return False

@@ -1,0 +1,98 @@
+"""What the environments ask of an observer.
+
+An observer uses the features, the clean graph and what the oracle says of the clean graph. It never
+uses a true label. No column's meaning depends on the number of features or of classes.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from graphattack_env.core.cases import Cases
+from graphattack_env.core.features import Features, is_sparse
+from graphattack_env.core.graph import Graph
+from graphattack_env.core.threads import Entries, threads_for
+from graphattack_env.observations.columns import WIDTH
+
+GRAIN = 16  # episodes that are worth another thread
+HASHED_CELLS = 20_000_000
+
+
+@dataclass(frozen=True)
+class CleanAnswers:
+    """What one query on the clean graph shows of each case."""
+
+    labels: np.ndarray
+    confidence: np.ndarray  # the lead of the predicted class's probability, or 0 if that is hidden
+    winning: np.ndarray  # (cases, classes): which classes the attacker wants
+
+
+class WindowPlan(NamedTuple):
+    """A window grows in rings around some anchors. Room that is left is filled in a fixed order."""
+
+    anchors: np.ndarray  # int64 (cases, k), or NO_NODE
+    rings: int  # the most hops from the anchors, or -1 for no limit
+    fill_order: np.ndarray  # int32 (nodes,); empty if the room stays empty
+    fill_starts: np.ndarray  # int64 (cases,): where in that order each case's nodes start
+
+
+class Windows(NamedTuple):
+    """The part of the episodes' buffers that an observer reads and writes."""
+
+    targets: np.ndarray  # (episodes,)
+    members: np.ndarray  # (episodes, slots): the node in each slot
+    closeness: np.ndarray  # (episodes, slots): 1 / (1 + hops from the anchors), or 0
+    sizes: np.ndarray  # (episodes, 2): how many slots and edges are in use
+    nodes: np.ndarray  # (episodes, slots, WIDTH): the observations
+
+
+class Observer(ABC):
+    columns: ClassVar[tuple[str, ...]]
+    kernel: ClassVar[Callable[..., None]]  # (threads, count, tables, windows, episodes)
+
+    def __init__(self, graph: Graph, cases: Cases, x: Features, answers: CleanAnswers) -> None:
+        self.graph, self.cases, self._entries = graph, cases, Entries()
+        x = (_hashed(x) if is_sparse(x) else x).astype(np.float32, copy=False)
+        self.tables = self.prepare(x, answers)
+
+    @abstractmethod
+    def prepare(self, x: np.ndarray, answers: CleanAnswers) -> Any:
+        """A `NamedTuple` of the arrays from which its kernel fills in the columns."""
+
+    def plan(self, slots: int, depth: int | None, radius: int | None) -> WindowPlan:
+        """`depth` is how many hops from the centres a move can reach, if that is limited."""
+        if depth is not None:
+            return WindowPlan(self.cases.centres, depth, np.zeros(0, np.int32), self.cases.first)
+        every_node = np.arange(self.graph.num_nodes, dtype=np.int32)
+        return WindowPlan(self.cases.centres, -1, every_node, self.cases.first)
+
+    def fill(self, windows: Windows, episodes: np.ndarray) -> None:
+        """Write the columns that no move changes, for some episodes that have just started."""
+        threads = threads_for(len(episodes), GRAIN)
+        kernel = type(self).kernel
+        kernel(threads, len(episodes), self.tables, windows, episodes, entries=self._entries)
+
+
+def adjacency_matrix(graph: Graph) -> sp.csr_array:
+    indptr, indices = graph.adjacency
+    pointers = indptr.astype(np.int32)  # or scipy would copy the indices into 64 bits
+    ones = np.ones(len(indices), np.float32)
+    return sp.csr_array((ones, indices, pointers), (graph.num_nodes, graph.num_nodes))
+
+
+def tamed(x: np.ndarray) -> np.ndarray:
+    """Columns of raw counts scaled down to at most 10."""
+    return x / np.maximum(1, np.maximum(x.max(axis=0), -x.min(axis=0)) / 10)
+
+
+def _hashed(x: Features) -> np.ndarray:
+    """Sparse features summed, with random signs, into as many dense columns as are affordable."""
+    rng, (nodes, columns) = np.random.default_rng(0), x.shape
+    width = int(np.clip(HASHED_CELLS // nodes, WIDTH, 1024))
+    signs = rng.choice(np.array([-1, 1], np.float32), columns)
+    places = (np.arange(columns), rng.integers(width, size=columns))
+    return (x @ sp.csr_array((signs, places), (columns, width))).toarray()

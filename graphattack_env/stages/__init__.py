@@ -1,0 +1,1 @@
+"""When the edits reach the victim. One stage a file."""

@@ -1,0 +1,10 @@
+"""The tasks that have names. A new one is a file and a line here."""
+
+from graphattack_env.tasks.all_nodes import AllNodesTask
+from graphattack_env.tasks.future_link import FutureLinkTask
+from graphattack_env.tasks.graph import GraphTask
+from graphattack_env.tasks.node import NodeTask
+from graphattack_env.tasks.task import Task
+
+MEMBERS: tuple[type[Task], ...] = (NodeTask, GraphTask, AllNodesTask, FutureLinkTask)
+TASKS = {task.name: task for task in MEMBERS}

@@ -1,0 +1,1 @@
+"""What an attacker may do, and its only way to the victim."""

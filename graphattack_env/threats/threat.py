@@ -1,0 +1,172 @@
+"""What an attacker may do: the budget and the legal moves."""
+
+import reprlib
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from graphattack_env.core.flips import KIND, WIDTH, keep_in_batch, no_flips, unpad
+from graphattack_env.core.graph import Graph
+from graphattack_env.core.settings import Count, at_least, check
+from graphattack_env.core.traits import Trait, require
+from graphattack_env.moves.edge_flip import EdgeFlip
+from graphattack_env.moves.edge_move import EdgeMove, near_nodes
+from graphattack_env.moves.move import Move
+from graphattack_env.moves.rules import ANYWHERE, FAULTS, LEGAL, OVER_BUDGET, Rules
+from graphattack_env.tasks.task import Task
+from graphattack_env.threats.budgets import Budget, moves_for
+
+
+class IllegalEdits(ValueError):
+    """Edits that the threat does not allow."""
+
+
+@dataclass(frozen=True, eq=False)
+class Threat:
+    """The rules that every attacker in one table obeys."""
+
+    task: Task
+    budget: Budget = 1
+    move: EdgeMove = field(default_factory=EdgeFlip)  # the one that agents play
+    edits: str = "both"
+    hops: int | None = 2
+    radius: int | None = None
+    keep_components: bool = False
+    other_moves: tuple[Move, ...] = ()  # each is one flip, and costs one move of the same budget
+
+    def __post_init__(self) -> None:
+        if self.edits not in ("both", "add", "remove", *(["none"] if self.other_moves else [])):
+            raise ValueError(
+                f"edits must be 'both', 'add' or 'remove', or with feature_flips 'none', "
+                f"not {self.edits!r}"
+            )
+        if self.hops == 1:
+            raise ValueError(
+                "hops must be at least 2: nodes one hop apart are joined already. For no new "
+                "edges, pass edits='remove'"
+            )
+        check(at_least(2) | None, hops=self.hops)
+        check(Count | None, radius=self.radius)
+        if self.radius is not None:
+            require("radius", {Trait.CENTRES: "radius=None"}, self.task.traits)
+        offered = self.traits
+        for move in self.other_moves:
+            require(move.name, move.needs, offered)
+        self.move.check_edits(self.edits)
+
+    @property
+    def graph(self) -> Graph:
+        return self.task.graph
+
+    @property
+    def traits(self) -> set[Trait]:
+        return self.move.traits(self.rules) | self.task.traits
+
+    @cached_property
+    def budgets(self) -> np.ndarray:
+        """The number of moves for each case."""
+        return moves_for(self.budget, self.task)
+
+    @cached_property
+    def rules(self) -> Rules:
+        any_distance = self.graph.num_nodes + 2
+        # A new edge that keeps the components joins nodes that are some distance apart.
+        unlimited_hops = any_distance if self.keep_components else ANYWHERE
+        return Rules(
+            graph=self.graph.adjacency,
+            parts=self.graph.parts,
+            cases=self.task.cases,
+            budgets=self.budgets,
+            add=self.edits in ("both", "add"),
+            remove=self.edits in ("both", "remove"),
+            hops=unlimited_hops if self.hops is None else min(int(self.hops), any_distance),
+            radius=ANYWHERE if self.radius is None else min(int(self.radius), any_distance),
+            keep_components=self.keep_components,
+        )
+
+    @property
+    def all_moves(self) -> tuple[Move, ...]:
+        return self.move, *self.other_moves
+
+    @property
+    def flips_per_move(self) -> int:
+        return self.move.flips_per_move
+
+    @property
+    def order_matters(self) -> bool:
+        """Whether one move can make another legal or illegal, other than by repeating it."""
+        return any(move.order_matters(self.rules) for move in self.all_moves)
+
+    def of_edges(self, **changes: Any) -> "Threat":
+        """The same with no other moves, and with some other settings."""
+        return replace(self, other_moves=(), **changes)
+
+    def settings(self) -> dict[str, Any]:
+        """The threat as plain data. Stored files name it, so its keys keep their order."""
+        plain: dict[str, Any] = {"budget": np.asarray(self.budget).item(), "rewire": False}
+        for name in ("edits", "hops", "radius", "keep_components"):
+            plain[name] = np.asarray(getattr(self, name)).item()
+        plain["feature_flips"] = False
+        for move in self.all_moves:
+            plain |= move.settings
+        return plain
+
+    def near(self, target: int) -> np.ndarray:
+        """The nodes within the radius."""
+        return near_nodes(self.rules, target)
+
+    def count_moves(self, target: int, flips: np.ndarray) -> int:
+        """How many moves could follow `flips`, whatever is left of the budget."""
+        return sum(move.count(self.rules, target, flips) for move in self.all_moves)
+
+    def moves(self, target: int, flips: np.ndarray) -> np.ndarray:
+        """Those moves, shape (moves, flips per move, 3)."""
+        lists = [move.listing(self.rules, target, flips) for move in self.all_moves]
+        return lists[0] if len(lists) == 1 else np.vstack(lists)
+
+    def random_move(self, target: int, flips: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A move of edges, each as likely as the next, or no flips if there is none."""
+        return self.move.draw_next(self.rules, target, flips, rng)
+
+    def draw(self, target: int, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Up to `count` distinct first moves, each as likely as the next, in random order."""
+        if not self.other_moves:
+            return self.move.draw(self.rules, target, count, rng)
+        ends = np.cumsum([move.count(self.rules, target, no_flips()) for move in self.all_moves])
+        chosen = rng.choice(ends[-1], min(count, ends[-1]), replace=False)
+        shares = np.bincount(ends.searchsorted(chosen, "right"), minlength=len(ends)).tolist()
+        drawn = [
+            move.draw(self.rules, target, share, rng)
+            for move, share in zip(self.all_moves, shares, strict=True)
+        ]
+        return rng.permutation(np.vstack(drawn))
+
+    def allows(self, target: int, batch: np.ndarray) -> np.ndarray:
+        """Whether one target may have each row of the batch."""
+        return self._faults(np.full(len(batch), target), np.ascontiguousarray(batch)) == LEGAL
+
+    def check(self, targets: np.ndarray, batch: np.ndarray) -> None:
+        """Raise `IllegalEdits` unless each target may have its row of the batch."""
+        faults = self._faults(targets, batch)
+        if np.count_nonzero(faults):
+            query = faults.nonzero()[0][0]
+            shown = reprlib.repr(unpad(batch[query])[:, :KIND].tolist())
+            fault = FAULTS[faults[query]]
+            raise IllegalEdits(f"illegal edits {shown} for case {targets[query]}: {fault}")
+
+    def _faults(self, targets: np.ndarray, batch: np.ndarray) -> np.ndarray:
+        if batch.ndim != 3 or batch.shape[::2] != (len(targets), WIDTH):
+            raise IllegalEdits(f"expected flips of shape ({len(targets)}, k, 3), not {batch.shape}")
+        if not self.other_moves:
+            return self.move.faults(self.rules, targets, batch)
+        # Each other move checks its own flips. The rest, of whatever kind, go to the first.
+        theirs = [batch[..., KIND] == move.kind for move in self.other_moves]
+        rest = keep_in_batch(batch, ~np.logical_or.reduce(theirs))
+        faults = self.move.faults(self.rules, targets, rest)
+        for move, own in zip(self.other_moves, theirs, strict=True):
+            more = move.faults(self.rules, targets, keep_in_batch(batch, own))
+            faults = np.where(faults == LEGAL, more, faults)
+        spent = np.count_nonzero(batch[..., 0] >= 0, axis=1)
+        return np.where(spent > self.budgets.take(targets, mode="clip"), OVER_BUDGET, faults)

@@ -1,0 +1,1 @@
+"""How a query is answered. One backend a file; `compiled` holds the kernels behind them."""

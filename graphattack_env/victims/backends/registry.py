@@ -1,0 +1,8 @@
+"""The backends that are faster than the plain model, fastest first. A new one is a line here."""
+
+from graphattack_env.victims.backends.backend import Backend
+from graphattack_env.victims.backends.batched import Batched
+from graphattack_env.victims.backends.compiled_history import CompiledHistory
+from graphattack_env.victims.backends.compiled_network import CompiledNetwork
+
+FAST_BACKENDS: tuple[type[Backend], ...] = (CompiledNetwork, CompiledHistory, Batched)

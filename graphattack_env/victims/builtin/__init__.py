@@ -1,0 +1,1 @@
+"""The victims that have names, with one file for each kind of label."""

@@ -1,0 +1,108 @@
+"""A weighted graph as an operator, and the kind of model that reads its graph only through one."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from graphattack_env.core.features import Features
+from graphattack_env.data.tensors import in_layout
+from graphattack_env.tasks.task import Task
+from graphattack_env.victims.inputs import FeatureForm
+from graphattack_env.victims.tape import Tape
+
+
+def neighbour_sum(h: Tensor, edge_index: Tensor, weight: Tensor | None = None) -> Tensor:
+    messages = h.index_select(0, edge_index[0])
+    if weight is not None:
+        messages = messages * weight.unsqueeze(-1)
+    return torch.zeros_like(h).index_add_(0, edge_index[1], messages)
+
+
+def compact(x: Tensor) -> Tensor:
+    """Features in CSR form if they are nearly all zero, as bags of words are."""
+    if x.layout == torch.strided and 20 * x.count_nonzero() > x.numel():
+        return x
+    return in_layout(x, torch.sparse_csr)
+
+
+def mirrored(pairs: Tensor) -> Tensor:
+    """Entries of shape (2, k), followed by the same in the other direction."""
+    return torch.cat([pairs, pairs.flip(0)], dim=1)
+
+
+@dataclass(frozen=True)
+class EdgeOperator:
+    """Each edge is listed in both directions. Weight 0 is the same as no edge."""
+
+    edge_index: Tensor
+    weight: Tensor | None = None
+    tape: Tape | None = None
+
+    @property
+    def plain(self) -> bool:
+        """Whether PyG's own layers can take these edges."""
+        return self.weight is None
+
+    def weights(self, like: Tensor) -> Tensor:
+        if self.weight is not None:
+            return self.weight
+        return torch.ones(self.edge_index.shape[1], dtype=like.dtype, device=like.device)
+
+    def sum(self, h: Tensor) -> Tensor:
+        """`A·h`."""
+        return self.recorded(neighbour_sum(h, self.edge_index, self.weight), h)
+
+    def recorded(self, out: Tensor, h: Tensor) -> Tensor:
+        if self.tape is not None:
+            self.tape.sums.append((out, h.detach()))
+        return out
+
+    def degrees(self, like: Tensor) -> Tensor:
+        """A column with the degree of each row of `like`."""
+        return self.sum(torch.ones(len(like), 1, dtype=like.dtype, device=like.device))
+
+    def smooth(self, h: Tensor, scale: Tensor) -> Tensor:
+        """`scale·(A + I)·scale·h`, which is a GCN's `Â·h` for `scale = (degrees + 1) ** -0.5`."""
+        h = scale * h
+        return scale * (self.sum(h) + h)
+
+
+class GraphModel(nn.Module):
+    """A model whose output is differentiable in the weight of every edge, present or absent."""
+
+    depth: int | None = None  # the hops on which a node's output depends, if they are bounded
+    takes_history = False  # whether it is called as f(xs, edge_indices, pairs)
+    stackable = False  # whether copies of a graph may go through it side by side
+    taped = True  # a `Tape` sees every use of the weights
+    linear = True  # it needs only `sum` and `degrees`, and no list of edges
+    sparse_input = True  # it accepts features in CSR form
+    units: Tensor | None  # a divisor for each feature, where some are too large to train on
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("units", None)
+
+    def for_case(self, task: Task, target: int) -> "GraphModel":
+        """The model to run on the nodes of one case."""
+        return self
+
+    def scaled(self, x: Tensor) -> Tensor:
+        if self.units is None:
+            return x
+        return x * (1 / self.units) if x.is_sparse else x / self.units
+
+    def feature_form(self, x: Features) -> FeatureForm:
+        return FeatureForm.for_parameters(self.modules(), x)
+
+    def forward(
+        self,
+        x: Tensor,
+        edge_index: Tensor,
+        batch: Tensor | None = None,
+        edge_weight: Tensor | None = None,
+    ) -> Tensor:
+        return self.propagate(x, EdgeOperator(edge_index, edge_weight), batch)
+
+    def propagate(self, x: Tensor, adjacency: EdgeOperator, batch: Tensor | None) -> Tensor:
+        raise NotImplementedError

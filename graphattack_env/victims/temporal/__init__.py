@@ -1,1 +1,0 @@
-"""Victims that predict the links of the next snapshot from a history."""
