@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import ClassVar
 
@@ -57,13 +57,16 @@ class AttackContext:
         reachable = self.goal.reachable(self.oracle.clean_labels[cases], self.oracle.num_classes)
         return cases[reachable]
 
-    def relax(self, target: int, flips: np.ndarray, loss: str = "tanh") -> Relaxed:
+    def relax(
+        self, target: int, flips: np.ndarray, loss: str = "tanh", temperature: float = 1.0
+    ) -> Relaxed:
         """The loss of a target over some flips, with the clean predictions as its labels."""
         assert self.white_box is not None
+        white_box = replace(self.white_box, scale=self.white_box.scale / temperature)
         cases = self.at_stake(target)
         # Capping a margin moves effort to other nodes. Alone, it would only hide the gradient.
         gain = GAINS["margin" if len(cases) == 1 and loss != "ce" else loss]
-        return Relaxed(self.white_box, cases, self.oracle.clean_labels[cases], gain, flips)
+        return Relaxed(white_box, cases, self.oracle.clean_labels[cases], gain, flips)
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,8 @@ def distinct_flips(moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _on_group(context: AttackContext, target: int) -> np.ndarray:
     pairs = context.threat.moves(target, no_flips())[:, 0]
     state = np.zeros(len(pairs), np.float32)
-    relaxed = context.relax(target, pairs, "masked")  # a node that has fallen needs no more flips
+    # A node that has fallen needs no more flips. The temperature was chosen on validation nodes.
+    relaxed = context.relax(target, pairs, "masked", temperature=2)
     budget, chosen = min(int(context.threat.budgets[target]), len(pairs)), np.zeros(0, np.int64)
     while left := budget - len(chosen):
         slopes, count = relaxed.gradient(state), min(left, -(-budget // MOST_PASSES))

@@ -26,8 +26,8 @@ PAIRS_A_PASS = 200_000
 TAPE_FROM = 5_000  # pairs
 ABSENT, NO_EDGE = -1, -2  # the slots of a new edge and of a feature
 # Losses see logits with this median margin, whatever their own scale. Of the powers of 2 from 1/8
-# to 4, it gave the strongest global attacks on validation nodes.
-TYPICAL_MARGIN = 0.5
+# to 4, it gave the strongest PGD on validation nodes.
+TYPICAL_MARGIN = 1.0
 
 Gain = Callable[[Goal, Tensor, Tensor], Tensor]
 """From a goal, logits and the reference labels to what the attacker gains on each row."""
