@@ -9,6 +9,7 @@ from graphattack_env.goals.goal import Goal
 DEFAULT_GOAL = "misclassify"
 GOALS = {
     "misclassify": "misclassify:Misclassify",
+    "class": "force_class:ForceClass",
 }
 
 
