@@ -190,8 +190,8 @@ class _Run:
         split, progress = "val" if self.game.has_validation else "train", self.progress
         oracle = self.game.oracle(split)
         limit = max(10, min(VALIDATION_CASES, self.settings.episodes // VALIDATIONS // 4))
-        cases = np.random.default_rng(0).permutation(self.game.cases(split))
-        cases = cases[: 1 if oracle.task.is_global else limit]
+        cases = np.random.default_rng(0).permutation(self.game.cases(split))[:limit]
+        _, cases = oracle.task.targets(cases, right=np.ones(len(cases), bool))
         plans = proposals(self.agent, self.game, cases, 1)
         labels = oracle.labels(cases, stack_flips([plan.ranked[0] for plan in plans]))
         success = float(np.mean(oracle.won(cases, labels)))

@@ -13,7 +13,6 @@ from graphattack_env.attacks.attack import Attack, AttackContext, Knowledge
 from graphattack_env.attacks.random import extended
 from graphattack_env.attacks.search import Trials
 from graphattack_env.core.flips import no_flips, touched_nodes
-from graphattack_env.core.traits import Trait
 from graphattack_env.threats.threat import Threat
 
 CANDIDATES = 4  # a round tries at least so many, and takes several moves at once if it must
@@ -48,8 +47,7 @@ def _options(
     if threat.task.is_global:  # whose moves are too many to list
         return (extended(threat, target, flips, moves, rng) for _ in range(count))
     firsts = rng.permutation(threat.moves(target, flips))
-    if Trait.NODE_LABELS in threat.traits:
-        is_direct = (touched_nodes(firsts) == target).any(axis=(1, 2))
-        firsts = firsts[np.argsort(~is_direct, kind="stable")]
+    is_direct = np.isin(touched_nodes(firsts), threat.task.centres(target)).any(axis=(1, 2))
+    firsts = firsts[np.argsort(~is_direct, kind="stable")]
     starts = (np.vstack([flips, move]) for move in firsts[:count])
     return starts if moves == 1 else (extended(threat, target, s, moves - 1, rng) for s in starts)

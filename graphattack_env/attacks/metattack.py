@@ -53,10 +53,8 @@ class Metattack(Attack):
 
     def __call__(self, context: AttackContext) -> Iterator[np.ndarray]:
         (target,) = context.targets
-        surrogate, known = (
-            Surrogate(context.data, context.rng(target)),
-            torch.tensor(context.data.y),
-        )
+        surrogate = Surrogate(context.data, context.rng(target))
+        known = torch.tensor(context.data.y)
         weights = self.node_weights(surrogate, known, context.task.at_stake(target).copy())
         return (
             self.poison(context.threat, context.goal, surrogate, weights, target)

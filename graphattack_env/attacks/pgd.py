@@ -46,13 +46,13 @@ class PGD(Attack):
     def stronger(self, context: AttackContext, target: int) -> np.ndarray:
         """A capped loss is blind to a few flips that blow up every logit, as SVD allows."""
         flips = self.attack(context, target)
-        if not (self.retry and context.task.is_global and self.loss != "margin" and len(flips)):
+        is_capped = self.loss != "margin" and len(context.at_stake(target)) > 1
+        if not (self.retry and is_capped and len(flips)):
             return flips
         # Few samples of the relaxed graph keep such a blow-up, so draw more and ascend less.
         steps = max(1, 2 * self.steps // 5)
-        other = replace(self, loss="margin", steps=steps, samples=5 * self.samples).attack(
-            context, target
-        )
+        uncapped = replace(self, loss="margin", steps=steps, samples=5 * self.samples)
+        other = uncapped.attack(context, target)
 
         def harm(pairs: np.ndarray) -> float:
             return context.relax(target, pairs).outcome(np.arange(len(pairs)))[0]
@@ -61,9 +61,8 @@ class PGD(Attack):
 
     def attack(self, context: AttackContext, target: int) -> np.ndarray:
         pairs = context.threat.moves(target, no_flips())[:, 0]
-        return self.settle(
-            context, target, pairs, np.zeros(len(pairs), np.float32), range(self.steps)
-        )
+        state = np.zeros(len(pairs), np.float32)
+        return self.settle(context, target, pairs, state, range(self.steps))
 
     def step(self, relaxed: Relaxed, state: np.ndarray, budget: int, step: int) -> np.ndarray:
         support = SUPPORT ** (1 - (step + 1) / self.steps)
@@ -100,7 +99,7 @@ class PGD(Attack):
 
 
 def require_listable(attack: Attack, threat: Threat) -> None:
-    if threat.task.is_global and (count := threat.count_moves(0, no_flips())) > MOST_PAIRS:
+    if (count := threat.count_moves(0, no_flips())) > MOST_PAIRS:
         raise Mismatch(
             f"{attack.name} would hold all {count:,} legal flips in memory, and its limit is "
             f"{MOST_PAIRS:,}; use prbcd"

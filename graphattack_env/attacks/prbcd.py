@@ -25,11 +25,8 @@ class PRBCD(PGD):
         Attack.require(self, threat)  # it holds one block, however many flips are legal
 
     def attack(self, context: AttackContext, target: int) -> np.ndarray:
-        threat, rng, budget = (
-            context.threat,
-            context.rng(target),
-            int(context.threat.budgets[target]),
-        )
+        threat, rng = context.threat, context.rng(target)
+        budget = int(threat.budgets[target])
         block, searching = max(self.block, 10 * budget), self.steps * 4 // 5
         if threat.count_moves(target, no_flips()) <= block:
             return super().attack(context, target)

@@ -64,21 +64,17 @@ class Purifier(Defense, ABC):
     ) -> EdgeOperator:
         if batch is None or self.local:
             return self.purify(x, adjacency, factored)
-        owner, sizes, start, edges, weights = (
-            batch[adjacency.edge_index[0]],
-            batch.bincount(),
-            0,
-            [],
-            [],
-        )
-        for graph, size in enumerate(sizes.tolist()):
+        owner = batch[adjacency.edge_index[0]]
+        start, edges, weights = 0, [], []
+        for graph, size in enumerate(batch.bincount().tolist()):
             weight = None if adjacency.weight is None else adjacency.weight[owner == graph]
             own = EdgeOperator(adjacency.edge_index[:, owner == graph] - start, weight)
             clean = self.purify(rows_of(x, np.arange(start, start + size)), own, False)
             edges.append(clean.edge_index + start)
-            weights.append(clean.weight)
+            if clean.weight is not None:
+                weights.append(clean.weight)
             start += size
-        weight = None if weights[0] is None else torch.cat(weights)  # type: ignore[arg-type]
+        weight = torch.cat(weights) if weights else None
         return EdgeOperator(torch.cat(edges, dim=1), weight)
 
 

@@ -78,10 +78,8 @@ def choose_nodes(
         ring = grow(rules.graph, no_flips, shown, ring, slots)
         hops += 1
     if len(plan.fill_order):
-        start, count = (
-            plan.fill_starts[target],
-            rules.cases.stop[target] - rules.cases.first[target],
-        )
+        start = plan.fill_starts[target]
+        count = rules.cases.stop[target] - rules.cases.first[target]
         for v in plan.fill_order[start : start + count]:
             if size(shown) == slots:
                 break

@@ -51,8 +51,8 @@ class AgentAttack(Attack):
             trials = Trials(context.oracle, target)
             trials.left = len(tries) if attempts is None else attempts
             damages = [trials.damage(flips) for flips in tries if trials.open]
-            has_a_best = np.inf in damages or (bool(damages) and context.task.is_global)
-            yield trials.best if has_a_best else best
+            did_harm = max(damages, default=0) > 0
+            yield trials.best if did_harm else best
 
     def record(self, targets: np.ndarray, asked: bool) -> Record:
         trained, now, notes = self.agent.trained_on, self.game.description, []
@@ -120,14 +120,14 @@ def named_attack(given: Any, problem: Problem) -> NamedAttack:
     """Raises `Mismatch` if the attack does not suit the problem."""
     if isinstance(given, str) and not is_reference(given):
         text, transfer = take_option(given, "transfer", False)
-        entrant = NamedAttack(given, build("attack", text, ATTACKS), bool(transfer))
-        if transfer and entrant.attack.knowledge != Knowledge.WHITE_BOX:
+        named = NamedAttack(given, build("attack", text, ATTACKS), bool(transfer))
+        if transfer and named.attack.knowledge != Knowledge.WHITE_BOX:
             raise ValueError(f"transfer is an option of white-box attacks, and not of {text}")
     else:
         attack = _as_attack(load_reference(given) if is_reference(given) else given, problem)
-        entrant = NamedAttack(attack.name, attack)
-    entrant.attack.require(problem.threat)
-    return entrant
+        named = NamedAttack(attack.name, attack)
+    named.attack.require(problem.threat)
+    return named
 
 
 def _as_attack(given: Any, problem: Problem) -> Attack:

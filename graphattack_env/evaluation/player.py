@@ -26,11 +26,8 @@ class Player:
             raise TypeError("an attack plays in one environment, not in a vector of them")
         if self.problem.threat.other_moves:
             raise Mismatch("actions pick nodes, so feature flips need ga.evaluate")
-        self.entrant, self.seed, self.max_queries = (
-            named_attack(attack, self.problem),
-            seed,
-            max_queries,
-        )
+        self.named = named_attack(attack, self.problem)
+        self.seed, self.max_queries = seed, max_queries
         self._plans: dict[int, np.ndarray] = {}
 
     def act(self, observation: Observation) -> int:
@@ -47,13 +44,11 @@ class Player:
         return slots[int(status["first"] >= 0) + int(status["second"] >= 0)]
 
     def _plan(self, case: int) -> np.ndarray:
-        problem, attack = self.problem, self.entrant.attack
+        problem, attack = self.problem, self.named.attack
         judged = np.atleast_1d(self.env.episodes.task.at_stake(case))
         (target,), targets = problem.task.targets(judged, np.ones(len(judged), bool))
         if target not in self._plans:
-            context = context_for(
-                problem, self.entrant, judged, targets, self.seed, self.max_queries
-            )
+            context = context_for(problem, self.named, judged, targets, self.seed, self.max_queries)
             require_affordable(attack, context, problem.scorer)
             (seen,) = as_seen(context)
             (flips,) = attack(seen) if len(context.at_stake(target)) else ([],)

@@ -150,10 +150,8 @@ class EdgeFlip(EdgeMove):
         return pairs - (0 if rules.remove else edges) - int(is_edge(flips).sum())
 
     def draw(self, rules: Rules, target: int, count: int, rng: np.random.Generator) -> np.ndarray:
-        first, nodes = (
-            rules.cases.first[target],
-            rules.cases.stop[target] - rules.cases.first[target],
-        )
+        first = rules.cases.first[target]
+        nodes = rules.cases.stop[target] - first
         few = max(4 * count + 1000, nodes)
         if not _any_pair_is_legal(rules) or self.count(rules, target, no_flips()) < few:
             return super().draw(rules, target, count, rng)

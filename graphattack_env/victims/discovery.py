@@ -50,8 +50,8 @@ def find_model(
     )
     model.convention = replace(model.convention, takes_weights=_takes_weights(model, subgraph))
     passes = task.passes(np.arange(task.num_cases))
-    pieces = [sample] if sample else map(dataset.subgraph, passes)
-    clean = (model.form.values(model.output(model.inputs(p)), p.num_predictions) for p in pieces)
+    subgraphs = [sample] if sample else map(dataset.subgraph, passes)
+    clean = (model.form.values(model.output(model.inputs(p)), p.num_predictions) for p in subgraphs)
     model.form = recognise(model.form, clean, _stressed(model, subgraph), output)
     return model
 

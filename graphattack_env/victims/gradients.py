@@ -114,10 +114,8 @@ class Relaxed:
         self.slots[present] = order[np.searchsorted(keys[order], pair_keys(touched[present]))]
 
         self.white_box, self.gain, self.target = white_box, gain, target
-        self.module, self.pools = (
-            white_box.module.for_case(task, target),
-            subgraph.batch is not None,
-        )
+        self.module = white_box.module.for_case(task, target)
+        self.pools = subgraph.batch is not None
         is_whole = len(subgraph.nodes) == len(white_box.x)
         self.x = white_box.x if is_whole else rows_of(white_box.x, subgraph.nodes)
         ends = np.ascontiguousarray(renumber(subgraph, touched.T))

@@ -24,14 +24,14 @@ IGNORES_EDGES = (
 def probe(model: Model, dataset: Dataset) -> None:
     """Raise `UnusableModel` for a model with too few classes, a random one or a blind one."""
     passes, precision = sample_passes(dataset.task), model.convention.features.precision
-    pieces = [dataset.subgraph(cases) for cases in passes]
-    clean = _run(model, pieces)
+    subgraphs = [dataset.subgraph(cases) for cases in passes]
+    clean = _run(model, subgraphs)
     _check_classes(clean.shape[1], dataset)
-    if not all(same(_run(model, pieces), clean, precision) for _ in range(2)):
+    if not all(same(_run(model, subgraphs), clean, precision) for _ in range(2)):
         raise UnusableModel(RANDOM)
-    if dataset.graph.num_edges and not _sees_edges(model, pieces, clean):
+    if dataset.graph.num_edges and not _sees_edges(model, subgraphs, clean):
         raise UnusableModel(IGNORES_EDGES)
-    if pieces[0].pairs is not None:
+    if subgraphs[0].pairs is not None:
         _check_independence(model, dataset, max(passes, key=len))
 
 
@@ -44,8 +44,8 @@ def same(a: np.ndarray, b: np.ndarray, precision: torch.dtype = torch.float32) -
     return np.allclose(a, b, rtol=max(2e-5, rounding), atol=max(1e-4, rounding) * margin)
 
 
-def _run(model: Model, pieces: list[Subgraph]) -> np.ndarray:
-    return np.vstack([model.numpy(subgraph) for subgraph in pieces])
+def _run(model: Model, subgraphs: list[Subgraph]) -> np.ndarray:
+    return np.vstack([model.numpy(subgraph) for subgraph in subgraphs])
 
 
 def _check_classes(outputs: int, dataset: Dataset) -> None:
@@ -67,7 +67,7 @@ def _check_independence(model: Model, dataset: Dataset, cases: np.ndarray) -> No
         )
 
 
-def _sees_edges(model: Model, pieces: list[Subgraph], clean: np.ndarray) -> bool:
+def _sees_edges(model: Model, subgraphs: list[Subgraph], clean: np.ndarray) -> bool:
     """Whether removing edges, at random, all of them or just one, ever changes the output."""
     rng = np.random.default_rng(0)
 
@@ -78,6 +78,6 @@ def _sees_edges(model: Model, pieces: list[Subgraph], clean: np.ndarray) -> bool
         return subgraph._replace(edge_index=subgraph.edge_index[:, ~np.isin(pairs, gone)])
 
     trials = (
-        [without(subgraph, share) for subgraph in pieces] for share in (0.5, 1, 0.25, 0.75, 0)
+        [without(subgraph, share) for subgraph in subgraphs] for share in (0.5, 1, 0.25, 0.75, 0)
     )
     return any(not same(_run(model, trial), clean) for trial in trials)

@@ -218,10 +218,8 @@ def _evolve(
             edited = edited or low <= flips[i, 0] < high
         for layer in range(2):
             cell = cells[layer]
-            clean_summary, clean_weights = (
-                cell.trail[time, 2 * step - 1],
-                cell.trail[time, 2 * step],
-            )
+            clean_summary = cell.trail[time, 2 * step - 1]
+            clean_weights = cell.trail[time, 2 * step]
             if edited or moved < layer:
                 count = _inputs(history.graph, history.x, flips, scratch, thread, layer, low, high)
                 _summarise(cell, scratch, thread, count)
