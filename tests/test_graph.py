@@ -1,9 +1,10 @@
-"""The graph's arcs and reserved nodes."""
+"""The graph's arcs and reserved nodes, and the tasks on it."""
 
 import itertools
 
 import networkx as nx
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from kit import as_graph
@@ -52,3 +53,11 @@ def test_reserved_nodes_are_no_cases_and_no_edge_flip_reaches_them():
     assert (spare.graph.num_nodes, spare.task.num_cases) == (6, 4)
     assert np.array_equal(spare.moves(0, no_flips()), plain.moves(0, no_flips()))
     assert spare.allows(0, edge_flips([(0, 3), (0, 4)])[:, None]).tolist() == [True, False]
+
+
+def test_a_task_with_several_predictions_at_stake_cannot_claim_one():
+    with pytest.raises(TypeError, match="ONE_TARGET"):
+
+        class Pairs(NodeTask):
+            def at_stake(self, targets):
+                return np.stack([targets, targets + 1], axis=-1)

@@ -90,3 +90,13 @@ def test_a_search_is_refused_from_the_measured_cost_of_its_queries(monkeypatch):
         ga.evaluate(env, "exhaustive", targets=range(1, 301))
     assert ga.evaluate(env, "exhaustive", targets=range(301, 601)).exact
     assert ga.evaluate(env, "exhaustive:limit=1e9", targets=range(1, 301)).exact
+
+
+def test_an_attack_that_makes_no_edit_is_flagged():
+    def flagged(attack, **keywords):
+        return "made no edit" in str(ga.evaluate(make(**keywords), attack, targets="sample:10"))
+
+    assert flagged(lambda case: [])
+    assert not flagged(lambda case: [], budget=0)
+    assert not flagged("none")
+    assert not flagged("random")

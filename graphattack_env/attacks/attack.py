@@ -86,6 +86,7 @@ class Attack(Checked, ABC):
     name: str
     knowledge: Knowledge
     needs: ClassVar[Needs] = {}
+    may_pass = False  # whether it is no failure if it makes no edit at all
     exact = False  # whether no attack within the threat can do better
     limit: float | None = None  # the most queries that an exact attack takes on, if it says so
 

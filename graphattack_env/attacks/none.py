@@ -13,6 +13,7 @@ from graphattack_env.core.flips import no_flips
 class NoAttack(Attack):
     name = "none"
     knowledge = Knowledge.NONE
+    may_pass = True
 
     def __call__(self, context: AttackContext) -> Iterator[np.ndarray]:
         return (no_flips() for _ in context.targets)

@@ -15,7 +15,6 @@ from graphattack_env.core.flips import no_flips
 from graphattack_env.core.naming import build, take_option
 from graphattack_env.core.references import is_reference, load_reference, name_of
 from graphattack_env.core.settings import Count, check
-from graphattack_env.core.traits import Mismatch
 from graphattack_env.envs.game import Game
 from graphattack_env.envs.problem import Problem
 from graphattack_env.evaluation.report import Report
@@ -80,12 +79,11 @@ class Replay(Attack):
     """A report's edits, or the `first` moves of each case."""
 
     needs_gradients = False  # whatever the attack knew that made them
+    may_pass = True
 
     def __init__(self, report: Report, problem: Problem, first: int | None = None) -> None:
         require_same_data(report, problem)
         check(Count | None, first=first)
-        if report.task != problem.task.name:
-            raise Mismatch(f"these edits are for {report.setting['env']}, whose cases differ")
         task, setting = problem.task, problem.description()
         same_victim = all(report.setting[key] == setting[key] for key in ("victim_hash", "defense"))
         self.name = f"{report.attack} (replayed{'' if first is None else f', first {first}'})"

@@ -189,6 +189,12 @@ class Evaluation:
         sees_it = knowledge in (Knowledge.BLACK_BOX, Knowledge.WHITE_BOX)
         return "adaptive" if sees_it and not self.context.transfer else "transfer"
 
+    def _made_no_edit(self, cases: list[Case]) -> bool:
+        """Of an attack that had a budget, and that could not prove its edits useless."""
+        attack, budgets = self.named.attack, self.problem.threat.budgets[self.context.targets]
+        had_to = bool(budgets.any()) and not (attack.may_pass or attack.exact)
+        return had_to and not any(case.edits for case in cases)
+
     def _about_the_attack(self, cases: list[Case]) -> list[str]:
         context, name, notes = self.context, self.named.name, []
         attacked = len(context.targets)
@@ -196,6 +202,8 @@ class Evaluation:
             notes.append(f"{name} raised the accuracy, so it has failed and shows no robustness")
         if stuck := sum(case.no_legal_move for case in cases):
             notes.append(f"{stuck:,} of the {attacked:,} attacked cases have no legal move")
+        if stuck < attacked and self._made_no_edit(cases):
+            notes.append(f"{name} made no edit, though some are legal, so it shows no robustness")
         if hidden := sum(case.window_hid_move for case in cases):
             notes.append(f"the window hid legal moves from {name} in {hidden:,} cases")
         if context.transfer and not self.named.transfer:

@@ -46,7 +46,7 @@ class Player:
     def _plan(self, case: int) -> np.ndarray:
         problem, attack = self.problem, self.named.attack
         judged = np.atleast_1d(self.env.episodes.task.at_stake(case))
-        (target,), targets = problem.task.targets(judged, np.ones(len(judged), bool))
+        (target,), targets = problem.task.targets(np.array([case]), right=np.ones(1, bool))
         if target not in self._plans:
             context = context_for(problem, self.named, judged, targets, self.seed, self.max_queries)
             require_affordable(attack, context, problem.scorer)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from graphattack_env.core.storage import read_versioned
+from graphattack_env.core.traits import Mismatch
 from graphattack_env.envs.problem import Problem
 from graphattack_env.envs.single import problem_of
 from graphattack_env.envs.table import find_row
@@ -38,6 +39,8 @@ def require_same_data(report: Report, problem: Problem) -> None:
             f"{report.setting['dataset_hash']}, not {problem.dataset.digest}. The graph, features, "
             "labels and split must all match"
         )
+    if report.task != problem.task.name:
+        raise Mismatch(f"these edits are for {report.setting['env']}, whose cases differ")
 
 
 def _missing_in_version_1(setting: dict[str, Any]) -> dict[str, Any]:

@@ -47,6 +47,10 @@ class Task(ABC):
     loader: ClassVar[str] = "dataset"  # its data comes from `load_dataset`, or from `load_history`
     signature: ClassVar[str] = "f(x, edge_index), f(x, adj), f(x, edge_index, batch) or f(data)"
 
+    def __init_subclass__(cls) -> None:
+        if cls.at_stake is not Task.at_stake and Trait.ONE_TARGET in cls.traits:
+            raise TypeError(f"{cls.__name__} has its own at_stake, so it must not offer ONE_TARGET")
+
     # What a case is
 
     @classmethod
