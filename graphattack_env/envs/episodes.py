@@ -37,7 +37,7 @@ def as_actions(actions: Any) -> np.ndarray:
 
 
 class Episodes:
-    """Kernels trust the boards and check no index in them, so no user is given a view of one."""
+    """Kernels trust the buffers and check no index in them, so no user is given a view of one."""
 
     def __init__(self, game: Game, count: int, oracle: Oracle) -> None:
         self.threat, self.task, self.limits = game.threat, oracle.task, game.limits
@@ -142,7 +142,7 @@ class Episodes:
             self.scores[episodes] = self._clean_scores[targets]
 
     def step(self, actions: np.ndarray) -> None:
-        """Advance every unfinished episode. Its reward and its end are then on the boards."""
+        """Advance every unfinished episode. Its reward and its end are then in the buffers."""
         if actions.shape != self.fooled.shape:
             raise ValueError(f"expected {len(self.fooled)} actions, not shape {actions.shape}")
         buffers, threads = self.buffers, threads_for(len(actions), GRAIN)
