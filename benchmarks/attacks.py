@@ -97,7 +97,7 @@ def pgd() -> Row:
     from deeprobust.graph.global_attack import PGDAttack
 
     env, model = make("Global"), their_gcn()
-    ours_gcn = env.unwrapped.problem.victim.network
+    ours_gcn = env.unwrapped.problem.victim.forms.layers
     for layer, conv in zip((model.gc1, model.gc2), ours_gcn.convs, strict=True):  # one victim
         layer.weight.data, layer.bias.data = conv.lin.weight.T.clone(), conv.bias.clone()
 
