@@ -232,7 +232,7 @@ def test_graph_labels_can_be_defended(defense):
 
 
 def test_an_attack_that_knows_the_defense_does_better_and_rows_say_which():
-    env = make("GlobalEdgeFlip", defense="jaccard")
+    env = make("GlobalEdgeFlip", dataset="sbm", defense="jaccard:threshold=0.1")
     pgd = "pgd:steps=30"
     table = ga.compare(env, [pgd, f"{pgd},transfer=true", "dice", "random"])
     assert [r.against_defense for r in table] == ["adaptive", "transfer", "transfer", "oblivious"]
