@@ -91,6 +91,11 @@ def fitted(model, data):
     return model
 
 
+def opaque(model):
+    """The same function, in a way that no tracer can follow."""
+    return lambda x, edge_index: model(x, torch.tensor(edge_index.numpy()))
+
+
 def legal_pick(observation, rng):
     return int(rng.choice(np.flatnonzero(observation["action_mask"])))
 
@@ -162,4 +167,4 @@ def as_graph(graph):
 
 
 def is_compiled(victim):
-    return any(isinstance(backend, CompiledNetwork) for backend in victim.backends)
+    return isinstance(victim.backend, CompiledNetwork)

@@ -14,6 +14,7 @@ from kit import (
     fitted,
     graphs,
     make,
+    opaque,
     reference_moves,
     rules,
     small_data,
@@ -199,7 +200,7 @@ def test_a_counting_victim_agrees_with_the_queries(attack):
 
     def victim(x, edge_index):
         calls.append(edge_index.shape[1] != data.num_edges)
-        return model(x, edge_index)
+        return opaque(model)(x, edge_index)
 
     env = make(dataset=data, victim=victim, edits="remove")
     calls.clear()

@@ -161,7 +161,7 @@ def test_the_weighted_median(graph):
     data, loops = as_data(graph), torch.arange(len(graph)).expand(2, -1)
     edges = torch.cat([data.edge_index, loops], dim=1)
     counts = torch.where(edges[0] == edges[1], 1, edges.sum(0) % 3)
-    found = weighted_median(data.x, edges, counts.float())
+    found = weighted_median(data.x, edges, counts.float(), len(graph))
     for v in graph:
         heard = edges[0, edges[1] == v].repeat_interleave(counts[edges[1] == v])
         assert torch.equal(found[v], data.x[heard].median(dim=0).values)
@@ -259,9 +259,9 @@ def test_misleading_gradients_are_flagged():
         return torch.stack([torch.full_like(degree, 0.5), degree.round() % 2 + smooth], dim=1)
 
     env = make(dataset=as_data(nx.random_regular_graph(6, 60, seed=0)), victim=stepped)
-    text = str(ga.compare(env, ["gradient", "greedy"]))
+    text = str(ga.compare(env, ["gradient:shortlist=1", "greedy"]))
     assert "dead gradients" in text
-    assert "greedy beats gradient without gradients" in text
+    assert "greedy beats gradient:shortlist=1 without gradients" in text
 
 
 def test_wrappers_keep_the_stack_and_agree_with_the_keywords():

@@ -178,12 +178,12 @@ def test_near_ties_get_the_plain_models_verdict():
     edges = torch.tensor(problem.dataset.graph.edge_index(range(200), flips))
     expected = model(data.x, edges).argmax(1).tolist()
     assert problem.oracle_on("test").labels(targets, batch).tolist() == expected
-    assert problem.victim.backends[0].scores(targets, batch).argmax(axis=1).tolist() != expected
+    assert problem.victim.backend.scores(targets, batch).argmax(axis=1).tolist() != expected
 
 
 def test_a_huge_graph_gives_the_same_report_without_a_whole_pass(monkeypatch):
     expected = ga.evaluate(make(), "exhaustive")
-    monkeypatch.setattr("graphattack_env.victims.backends.receptive_field.WHOLE_GRAPH_EDGES", 10)
+    monkeypatch.setattr("graphattack_env.victims.subgraphs.WHOLE_GRAPH_EDGES", 10)
     monkeypatch.delattr("graphattack_env.victims.victim.Victim.everywhere")
     monkeypatch.setattr("graphattack_env.victims.backends.whole_model.WholeModel.one", None)
     monkeypatch.setattr("graphattack_env.victims.model.Model.clean_answers", None)

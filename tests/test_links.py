@@ -81,7 +81,7 @@ def test_queries_equal_the_plain_model(victim, budget):
 
 
 def assert_fast_equals_plain(victim, budget):
-    task, (compiled,) = victim.dataset.task, victim.backends
+    task, compiled = victim.dataset.task, victim.backend
     threat, rng = Threat(task, budget, hops=None), np.random.default_rng(0)
     targets = rng.integers(task.num_cases, size=min(40, task.num_cases))
     flips = [random_flips(threat, target, rng) for target in targets]
@@ -129,7 +129,7 @@ def test_nothing_from_the_future_reaches_the_victim_or_the_attacker():
 def test_an_own_model_reports_and_exports(tmp_path):
     env = make("LinkEdgeFlip", dataset=DRIFT, victim=common_neighbours)
     table = ga.compare(env, ["gradient", "random-search"], targets="sample:20", max_queries=30)
-    assert table["gradient"].knowledge == "transfer"
+    assert table["gradient"].knowledge == "white box"
     report, snapshots = table["random-search"], ga.to_pyg(ga.load_history(DRIFT))
     assert report.successes
     for case in report.attacked:

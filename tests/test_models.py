@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from kit import Net, apply_edits, fitted, is_compiled, make, small_data
+from kit import Net, apply_edits, fitted, is_compiled, make, opaque, small_data
 from torch_geometric.nn import GCNConv, global_add_pool
 
 import graphattack_env as ga
@@ -123,14 +123,15 @@ def test_a_clean_up_that_changes_predictions_is_refused(model):
     ("wrap", "knowledge"),
     [
         (lambda m: m, "white box"),
-        (lambda m: lambda x, e: m(x, e), "transfer"),
-        (lambda m: lambda x, edge_index, edge_weight=None: m(x, edge_index), "transfer"),
+        (lambda m: lambda x, e: m(x, e), "white box"),
+        (lambda m: lambda x, edge_index, edge_weight=None: m(x, edge_index), "white box"),
+        (lambda m: lambda x, e: m(x, e).detach(), "white box"),
         (
-            lambda m: (
-                lambda x, edge_index, edge_weight=None: m(x, edge_index, edge_weight).detach()
-            ),
-            "transfer",
+            lambda m: lambda x, e, edge_weight=None: m(x, torch.tensor(e.numpy()), edge_weight),
+            "white box",
         ),
+        (lambda m: lambda x, e: m(x, e).argmax(1), "transfer"),
+        (opaque, "transfer"),
     ],
 )
 def test_gradient_uses_a_surrogate_where_it_must_and_says_so(model, wrap, knowledge):

@@ -128,7 +128,7 @@ def test_threads_do_not_change_a_query(name, keywords, kernel, monkeypatch):
     scores = []
     for count in (1, 2, 3):
         monkeypatch.setattr(threads, "THREADS", count)
-        scores.append(problem.victim.backends[0].scores(targets, batch))
+        scores.append(problem.victim.backend.scores(targets, batch))
     assert counts == [1, 2, 3]
     assert np.array_equal(scores[0], scores[1])
     assert np.array_equal(scores[0], scores[2])

@@ -6,7 +6,7 @@ import networkx as nx
 import numpy as np
 import pytest
 import torch
-from kit import as_data, by_degree, fitted, make, small_data
+from kit import as_data, by_degree, fitted, make, opaque, small_data
 from torch_geometric.nn import GATConv
 
 import graphattack_env as ga
@@ -25,7 +25,7 @@ class HandWritten(torch.nn.Module):
 
 
 def test_every_gradient_row_that_a_search_beats_is_flagged():
-    env = make(dataset=small_data(), victim=fitted(HandWritten(), small_data()))
+    env = make(dataset=small_data(), victim=opaque(fitted(HandWritten(), small_data())))
     table = ga.compare(env, ["random", "gradient", "pgd:steps=5", "random-search"])
     assert table["gradient"].knowledge == "transfer"
     assert table["random-search"].successes > table["gradient"].successes

@@ -57,6 +57,17 @@ class AttackContext:
         reachable = self.goal.reachable(self.oracle.clean_labels[cases], self.oracle.num_classes)
         return cases[reachable]
 
+    def gains(self, target: int, batch: np.ndarray) -> np.ndarray:
+        """Minus the margin of the white box under each row of flips, in its own unit."""
+        assert self.white_box is not None
+        if self.white_box.scorer is None:
+            whole = np.arange(batch.shape[1])
+            return np.array([self.relax(target, flips).outcome(whole)[0] for flips in batch])
+        targets = np.full(len(batch), target)
+        outputs = self.task.outputs(self.white_box.scorer, targets, np.ascontiguousarray(batch))
+        margins = self.goal.margins(outputs, self.oracle.clean_labels[self.task.at_stake(targets)])
+        return -self.white_box.scale * margins.reshape(len(batch), -1).mean(axis=1)
+
     def relax(
         self, target: int, flips: np.ndarray, loss: str = "tanh", temperature: float = 1.0
     ) -> Relaxed:

@@ -1,4 +1,7 @@
-"""Greedy gradient attack: take the legal move that lowers the margin most, to first order."""
+"""Greedy gradient attack: take the legal move that lowers the margin most.
+
+Slopes rank the moves, and the steepest few are tried on the model whose slopes they are.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,13 +11,17 @@ import numpy as np
 from graphattack_env.attacks.attack import Attack, AttackContext, Knowledge
 from graphattack_env.attacks.pgd import require_listable
 from graphattack_env.core.flips import WIDTH, flip_keys, no_flips
+from graphattack_env.core.settings import Positive
 from graphattack_env.threats.threat import Threat
 
+ROUNDING = 1e-4  # of moves whose gains are this close, the steeper is taken
 MOST_PASSES = 500  # a larger global budget is spent several flips at a time
 
 
 @dataclass(frozen=True)
 class Gradient(Attack):
+    shortlist: Positive = 32  # with 1, it goes by the slopes alone
+
     name = "gradient"
     knowledge = Knowledge.WHITE_BOX
 
@@ -35,7 +42,14 @@ class Gradient(Attack):
         slopes: np.ndarray,
     ) -> np.ndarray:
         """The next move, given the slope of each."""
-        return moves[context.rng(target).choice(np.flatnonzero(slopes == slopes.max()))]
+        shuffled = context.rng(target).permutation(len(moves))  # which breaks ties
+        moves = moves[shuffled[np.argsort(-slopes[shuffled], kind="stable")[: self.shortlist]]]
+        if len(moves) == 1:
+            return moves[0]
+        batch = np.hstack([np.broadcast_to(flips, (len(moves), *flips.shape)), moves])
+        gains = context.gains(target, batch)
+        is_best = (gains >= gains.max() - ROUNDING) & ((gains > 0) == (gains.max() > 0))
+        return moves[is_best.argmax()]
 
     def _on_case(self, context: AttackContext, target: int) -> np.ndarray:
         threat, flips = context.threat, no_flips()

@@ -69,6 +69,11 @@ class Graph:
         starts = self.adjacency.indptr[self.parts]
         return Arcs(self.rows(np.arange(self.num_nodes)), starts, (SOURCE, DESTINATION))
 
+    @property
+    def sorted_by(self) -> tuple[int, ...]:
+        """That of its `arcs`, which need not be listed for this."""
+        return (SOURCE, DESTINATION) if self.listed is None else self.listed.sorted_by
+
     def part_of(self, nodes: Any) -> Any:
         return np.searchsorted(self.parts, nodes, "right") - 1
 

@@ -5,7 +5,8 @@ Cora takes 13 times as long.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
 import numba
@@ -15,6 +16,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, overload, register_jitable
 
 from graphattack_env.core.kernel_cache import KernelCache
+from graphattack_env.core.progress import console, working
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 OPTIONS = {"_nrt": False, "error_model": "numpy"}
@@ -27,7 +29,20 @@ def kernel(function: Function, parallel: bool = False) -> Function:
     """A function for Python to call. It is compiled on first use and kept on disk."""
     dispatcher = numba.njit(nogil=True, parallel=parallel, **OPTIONS)(function)
     dispatcher._cache = KernelCache(function)
+    dispatcher._compiler.compile = _compiling()(dispatcher._compiler.compile)
     return dispatcher
+
+
+@contextmanager
+def _compiling() -> Iterator[None]:
+    _announce()
+    with working("Compiling a kernel", patience=0):
+        yield
+
+
+@functools.cache
+def _announce() -> None:
+    console.print("Compiling kernels. They are kept, so later runs start at once.", soft_wrap=True)
 
 
 def helper(function: Function) -> Function:

@@ -12,6 +12,7 @@ from torch_geometric.data import Data
 
 from graphattack_env.core.graph import Graph
 from graphattack_env.core.naming import base_name, build, unknown
+from graphattack_env.core.progress import working
 from graphattack_env.core.settings import Positive, check
 from graphattack_env.data.arrays import as_ids
 from graphattack_env.data.assemble import assemble
@@ -34,6 +35,7 @@ class _Questions(NamedTuple):
     linked: np.ndarray
 
 
+@working("Loading the data")
 def load_history(
     source: Any,
     /,

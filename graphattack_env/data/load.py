@@ -15,6 +15,7 @@ import torch
 from torch_geometric.data import Data
 
 from graphattack_env.core.naming import base_name, build, unknown
+from graphattack_env.core.progress import working
 from graphattack_env.data import assemble as cleanup
 from graphattack_env.data import history, planetoid
 from graphattack_env.data.arrays import as_array
@@ -29,6 +30,7 @@ from graphattack_env.data.tu import find_tu, read_tu
 from graphattack_env.tasks.task import Task
 
 
+@working("Loading the data")
 def load_dataset(
     source: Any,
     /,

@@ -15,7 +15,7 @@ from graphattack_env.data.dataset import Dataset
 from graphattack_env.data.tensors import rows_of
 from graphattack_env.victims.backends.backend import EdgeFilter
 from graphattack_env.victims.inputs import FeatureForm
-from graphattack_env.victims.operators import EdgeOperator, GraphModel
+from graphattack_env.victims.operators import CaseView, EdgeOperator, GraphModel
 from graphattack_env.victims.training import Loss, TrainingSetup, train_on_nodes
 
 AUTO = "auto"
@@ -108,10 +108,20 @@ class Purified(GraphModel):
         local = all(purifier.local for purifier in purifiers)
         self.depth, self.stackable = base.depth if local else None, base.stackable and local
         self.taped = base.taped and all(purifier.taped for purifier in purifiers)
-        self.sparse_input = False
+        self.sparse_input, self.pairs_a_pass = False, base.pairs_a_pass
 
     def feature_form(self, x: Features) -> FeatureForm:
         return self.base.feature_form(x)
+
+    def for_features(self) -> GraphModel | None:
+        base = self.base.for_features()
+        return None if base is None else self._around(base)
+
+    def for_case(self, case: CaseView) -> GraphModel:
+        return self._around(self.base.for_case(case))
+
+    def _around(self, base: GraphModel) -> GraphModel:
+        return self if base is self.base else Purified(base, self.purifiers, self.factored)
 
     def purify(self, x: Tensor, adjacency: EdgeOperator, batch: Tensor | None) -> EdgeOperator:
         for place, purifier in enumerate(self.purifiers, 1):

@@ -19,7 +19,7 @@ from graphattack_env.defenses.kinds import Defense, Design, Purified, Purifier, 
 from graphattack_env.defenses.registry import as_defenses
 from graphattack_env.stages.evasion import Evasion
 from graphattack_env.stages.stage import Stage
-from graphattack_env.victims.backends.backend import EdgeFilter, Forms
+from graphattack_env.victims.backends.backend import EdgeFilter, Forms, filtered
 from graphattack_env.victims.binding import bind, import_model, is_factory, require_no_extras
 from graphattack_env.victims.builtin.built_in import BuiltIn
 from graphattack_env.victims.builtin.cache import seeded, train_once
@@ -31,6 +31,8 @@ from graphattack_env.victims.model import Model
 from graphattack_env.victims.operators import GraphModel
 from graphattack_env.victims.own import Own
 from graphattack_env.victims.probe import probe
+from graphattack_env.victims.traced import Traced
+from graphattack_env.victims.tracing.tracer import Tracer, tracer_for
 from graphattack_env.victims.training import TrainingSetup
 from graphattack_env.victims.victim import Victim
 
@@ -126,11 +128,25 @@ class Recipe:
     ) -> Forms:
         if self.some(OwnPurifier):
             probe(model, dataset)
-        if any(defense.ignores_edits for defense in self.defenses):
-            differentiable = None
-        if not all(purifier.local for purifier in self.some(Purifier)):
+        edge_filter, purifiers = self._edge_filter(dataset), self.some(Purifier)
+        if not all(purifier.local for purifier in purifiers):
             layers = None
-        return Forms(model, differentiable, layers, self._edge_filter(dataset))
+        if any(defense.ignores_edits for defense in self.defenses):
+            return Forms(model, None, layers, edge_filter)
+        module: Any = model.function
+        base, purified = _without_purifiers(module), None
+        if differentiable is None and purifiers and isinstance(base, Own):
+            traced = Traced.of(tracer_for(base.model, dataset))
+            purified = traced and Purified(traced, purifiers, factored=False)
+        tracer = self._tracer(base, filtered(dataset, edge_filter))
+        return Forms(model, differentiable, layers, edge_filter, tracer=tracer, purified=purified)
+
+    def _tracer(self, base: GraphModel, dataset: Dataset) -> Tracer:
+        """Of the model with those purifiers that the edge filter does not stand for."""
+        if rest := list(itertools.dropwhile(lambda p: p.local, self.some(Purifier))):
+            base = Purified(base, rest, factored=False)
+        model = base.model if isinstance(base, Own) else Model.of_ours(base, dataset)
+        return tracer_for(model, dataset)
 
     def _edge_filter(self, dataset: Dataset) -> EdgeFilter | None:
         """What the first purifiers stop, as far as that can be said pair by pair."""

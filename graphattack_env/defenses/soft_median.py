@@ -12,19 +12,8 @@ from torch_geometric.utils import scatter
 from graphattack_env.core.settings import Positive
 from graphattack_env.data.dataset import Dataset
 from graphattack_env.defenses.kinds import Design
+from graphattack_env.victims.median import weighted_median
 from graphattack_env.victims.operators import EdgeOperator, GraphModel, neighbour_sum
-
-
-def weighted_median(z: Tensor, edges: Tensor, weight: Tensor) -> Tensor:
-    """For each node and column, the lower median of the messages that it gets."""
-    with torch.no_grad():
-        (source, sink), weight = edges[:, weight > 0], weight[weight > 0].double()
-        ranks = z.T.argsort(dim=1).argsort(dim=1)
-        order = (sink * len(z) + ranks[:, source]).argsort(dim=1)
-        totals = scatter(weight, sink, dim_size=len(z))
-        halves = totals.cumsum(0) - totals * (0.5 + 1e-6)
-        places = torch.searchsorted(weight[order].cumsum(1), halves.repeat(z.shape[1], 1))
-    return z.gather(0, source[order.gather(1, places)].T)
 
 
 class SoftMedianGCN(GraphModel):
@@ -44,7 +33,7 @@ class SoftMedianGCN(GraphModel):
         weight = torch.cat([adjacency.weights(z), z.new_ones(len(z))]) * scale[source] * scale[sink]
 
         def aggregate(z: Tensor) -> Tensor:
-            gaps = z.index_select(0, source) - weighted_median(z, edges, weight)[sink]
+            gaps = z.index_select(0, source) - weighted_median(z, edges, weight, len(z))[sink]
             distance = (gaps.square().mean(1) + 1e-8).sqrt() / self.temperature
             present = distance.detach().masked_fill(weight == 0, torch.inf)
             nearest = scatter(present, sink, dim_size=len(z), reduce="min")

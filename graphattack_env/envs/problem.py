@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Meta
 
 from graphattack_env.core.naming import unknown
-from graphattack_env.core.progress import console
+from graphattack_env.core.progress import console, working
 from graphattack_env.core.settings import Checked, Count
 from graphattack_env.core.traits import Mismatch
 from graphattack_env.data.dataset import Dataset
@@ -100,6 +100,8 @@ class Problem:
         if problem.dataset.notes:
             notes = "; ".join(problem.dataset.notes)
             console.print(f"{problem.dataset.name}: {notes}", soft_wrap=True)
+        if problem.recipe.defenses or not problem.recipe.is_built_in:
+            console.print(f"{problem.victim.name}: {problem.victim.summary}", soft_wrap=True)
         return problem
 
     def ready(self) -> "Problem":
@@ -141,7 +143,8 @@ class Problem:
     @cached_property
     def victim(self) -> Victim:
         """The model as trained on the clean graph, with its defenses."""
-        return self.fitted or self.recipe.fit(self.dataset, self.victim_seed)
+        with working("Preparing the victim"):
+            return self.fitted or self.recipe.fit(self.dataset, self.victim_seed)
 
     @cached_property
     def predictions(self) -> np.ndarray:

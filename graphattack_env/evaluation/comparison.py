@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from graphattack_env.core.progress import working
 from graphattack_env.data.export import write_csv
 from graphattack_env.envs.single import problem_of
 from graphattack_env.evaluation.attackers import named_attack
@@ -61,6 +62,7 @@ class Comparison:
             for report in self.reports
         )
 
+    @working("Saving the results")
     def save(self, folder: str | Path) -> None:
         """Write `table.csv`, `report.html`, and each attack's report and edits."""
         from graphattack_env.evaluation.page import write_page

@@ -13,6 +13,7 @@ from graphattack_env.envs.problem import Problem
 from graphattack_env.evaluation.attackers import NamedAttack
 from graphattack_env.stages.evasion import Evasion
 from graphattack_env.victims.gradients import WhiteBox
+from graphattack_env.victims.victim import Victim
 
 
 def context_for(
@@ -35,7 +36,7 @@ def context_for(
     context = AttackContext(problem.threat, targets, oracle, seed, data)
     if not named.attack.needs_gradients:
         return context
-    white_box = None if named.transfer else WhiteBox.of(problem.victim, problem.goal)
+    white_box = None if named.transfer else _white_box(problem, problem.victim)
     if white_box is not None:
         return replace(context, white_box=white_box)
     return replace(context, white_box=_stand_in(problem, judged, named.transfer), transfer=True)
@@ -74,15 +75,19 @@ def _to_learn_from(problem: Problem, judged: np.ndarray) -> Dataset:
     return replace(dataset, y=y, train=train, val=val)
 
 
+def _white_box(problem: Problem, victim: Victim) -> WhiteBox | None:
+    return WhiteBox.of(victim, problem.goal, problem.keywords.feature_flips)
+
+
 def _stand_in(problem: Problem, judged: np.ndarray, on_purpose: bool) -> WhiteBox:
     """The victim without its defenses if that was asked for, or else a GCN like it."""
     recipe = replace(problem.recipe, stage=Evasion(), device=problem.victim.model.x.device)
     if on_purpose and recipe.defenses:
         undefended = replace(recipe, defenses=()).fit(problem.dataset, problem.victim_seed)
-        if (white_box := WhiteBox.of(undefended, problem.goal)) is not None:
+        if (white_box := _white_box(problem, undefended)) is not None:
             return white_box
     gcn = recipe.plain_gcn(() if on_purpose else tuple(recipe.some(Purifier)))
     victim = gcn.fit(_to_learn_from(problem, judged), problem.victim_seed + 1)
-    white_box = WhiteBox.of(victim, problem.goal)
+    white_box = _white_box(problem, victim)
     assert white_box is not None
     return white_box

@@ -10,7 +10,6 @@ from graphattack_env.attacks.exhaustive import SearchTooLarge
 from graphattack_env.core.flips import WIDTH, no_flips
 from graphattack_env.stages.stage import StagedScorer
 from graphattack_env.threats.threat import Threat
-from graphattack_env.victims.backends.whole_model import WholeModel
 
 ASTRONOMICAL = 10**30
 MOST_SECONDS = 30 * 60
@@ -22,10 +21,7 @@ def require_affordable(attack: Attack, context: AttackContext, victim: StagedSco
     """Count the queries. Unless the attack has a limit of its own, time some of them too."""
     if not attack.exact:
         return
-    usual = victim.search_limit
-    if context.threat.other_moves:  # which no fast backend serves
-        usual = min(usual, WholeModel.search_limit)
-    counts = _count(context, usual if attack.limit is None else attack.limit)
+    counts = _count(context, victim.search_limit if attack.limit is None else attack.limit)
     total = sum(counts)
     if attack.limit is not None or total * victim.pass_seconds < MOST_SECONDS / 4:
         return

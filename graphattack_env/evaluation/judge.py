@@ -12,7 +12,7 @@ import numpy as np
 
 from graphattack_env.attacks.attack import Knowledge, Record
 from graphattack_env.core.flips import WIDTH, no_flips
-from graphattack_env.core.progress import track
+from graphattack_env.core.progress import track, working
 from graphattack_env.envs.problem import Problem
 from graphattack_env.envs.single import problem_of
 from graphattack_env.evaluation.attackers import Replay, named_attack
@@ -85,9 +85,12 @@ class Evaluation:
             raise ValueError("every target has the label that the goal asks for")
         right = problem.predictions[self.judged] == problem.dataset.y[self.judged]
         self.targets, attacked = problem.task.targets(self.judged, right)
-        self.context = context_for(problem, self.named, self.judged, attacked, seed, max_queries)
-        require_affordable(self.named.attack, self.context, problem.scorer)
-        self._results = self._start()
+        with working(f"Preparing {self.named.name}"):
+            self.context = context_for(
+                problem, self.named, self.judged, attacked, seed, max_queries
+            )
+            require_affordable(self.named.attack, self.context, problem.scorer)
+            self._results = self._start()
 
     def run(self) -> Report:
         problem, context, attack = self.problem, self.context, self.named.attack

@@ -13,7 +13,6 @@ from graphattack_env.core.references import imported, name_of
 from graphattack_env.core.traits import Mismatch
 from graphattack_env.data.dataset import Dataset
 from graphattack_env.victims.backends.backend import Forms
-from graphattack_env.victims.backends.receptive_field import WHOLE_GRAPH_EDGES
 from graphattack_env.victims.cleanup import CleanupCheck
 from graphattack_env.victims.discovery import find_model
 from graphattack_env.victims.guard import inference
@@ -22,7 +21,8 @@ from graphattack_env.victims.network import Network
 from graphattack_env.victims.outputs import LOGITS
 from graphattack_env.victims.probe import probe, same
 from graphattack_env.victims.stock import as_network
-from graphattack_env.victims.subgraphs import small_field
+from graphattack_env.victims.subgraphs import few_edges, is_huge, small_field
+from graphattack_env.victims.tracing.tracer import tracer_for
 from graphattack_env.victims.victim import Victim
 
 
@@ -30,19 +30,22 @@ def bind(function: Callable[..., Any], dataset: Dataset, output: str | None = No
     supplied, network = dataset.given.arcs, _known_layers(function, dataset, output)
     if network is not None:
         output = LOGITS
-    is_local = network is not None and network.depth is not None
-    if is_local and dataset.graph.num_edges > WHOLE_GRAPH_EDGES and supplied is None:
-        model = find_model(function, dataset, output, small_field(dataset.graph))
-    else:
-        model = find_model(function, dataset, output)
-        probe(model, dataset)
+    sample = None
+    if is_huge(dataset.graph) and supplied is None:
+        is_local = network is not None and network.depth is not None
+        sample = small_field(dataset.graph) if is_local else few_edges(dataset.graph)
+    model = find_model(function, dataset, output, sample)
+    if network is None or sample is None:
+        probe(model, dataset, sample)
+    tracer = tracer_for(model, dataset)
     check = None if supplied is None else CleanupCheck(model, supplied)
     if check is not None:
         check.try_out()
     if network is None:
-        return Victim(name_of(function), dataset, Forms(model), notes=model.notes, cleanup=check)
+        forms = Forms(model, tracer=tracer)
+        return Victim(name_of(function), dataset, forms, notes=model.notes, cleanup=check)
     # For known layers the trials settle the clean-up, and graphs of a batch stay apart.
-    forms = Forms(model, differentiable=network, layers=network, batches=network.pool is not None)
+    forms = Forms(model, network, layers=network, batches=network.pool is not None, tracer=tracer)
     return Victim(name_of(function), dataset, forms, notes=model.notes)
 
 

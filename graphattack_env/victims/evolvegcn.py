@@ -12,8 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from graphattack_env.tasks.task import Task
-from graphattack_env.victims.operators import EdgeOperator, GraphModel
+from graphattack_env.victims.operators import CaseView, EdgeOperator, GraphModel
 
 WIDTH = 16  # of both layers
 DEGREES, DECODER = 16, 32
@@ -98,7 +97,8 @@ class EvolveGCN(GraphModel):
         ]
         return self.decode(*self.run(history)[0][pairs])
 
-    def for_case(self, task: Task, target: int) -> GraphModel:
+    def for_case(self, case: CaseView) -> GraphModel:
+        task, target = case.task, case.target
         nodes, graph = task.nodes_of(target), task.graph
         cuts = graph.parts[graph.part_of(nodes.start) : graph.part_of(nodes.stop) + 1]
         pair = task.cases.protected[target, 0] - cuts[-2]

@@ -9,20 +9,17 @@ from torch import Tensor
 
 from graphattack_env.core.flips import flipped_features, is_edge, no_flips, pair_keys, touched_nodes
 from graphattack_env.core.jit import kernel
-from graphattack_env.core.margins import typical_margin
 from graphattack_env.data.tensors import rows_of
 from graphattack_env.goals.goal import Goal
-from graphattack_env.tasks.task import Task
+from graphattack_env.tasks.task import Scorer, Task
 from graphattack_env.victims.backends.backend import EdgeFilter
 from graphattack_env.victims.guard import inference
-from graphattack_env.victims.operators import EdgeOperator, GraphModel, mirrored
+from graphattack_env.victims.operators import CaseView, EdgeOperator, GraphModel, mirrored
 from graphattack_env.victims.outputs import UnusableModel
-from graphattack_env.victims.own import Own, weighted_logits
 from graphattack_env.victims.subgraphs import receptive_field, renumber
 from graphattack_env.victims.tape import Tape
 from graphattack_env.victims.victim import Victim
 
-PAIRS_A_PASS = 200_000
 TAPE_FROM = 5_000  # pairs
 ABSENT, NO_EDGE = -1, -2  # the slots of a new edge and of a feature
 # Losses see logits with this median margin, whatever their own scale. Of the powers of 2 from 1/8
@@ -69,18 +66,19 @@ class WhiteBox:
     goal: Goal
     edge_filter: EdgeFilter | None = None  # what it stops has no effect, which the tape cannot see
     scale: float = 1.0  # by which its logits are multiplied
+    scorer: Scorer | None = None  # a faster way to the same logits on whole edges
     live: dict[int, bool] = field(default_factory=dict)  # whether a case ever had a gradient
 
     @classmethod
-    def of(cls, victim: Victim, goal: Goal) -> "WhiteBox | None":
+    def of(cls, victim: Victim, goal: Goal, flips_features: bool = False) -> "WhiteBox | None":
         """None if the model has no usable gradients for its edges."""
-        x, task, forms = victim.model.x, victim.dataset.task, victim.forms
-        if forms.differentiable is not None:
-            scale = TYPICAL_MARGIN / typical_margin(victim.clean)
-            return cls(forms.differentiable, x, task, goal, forms.edge_filter, scale)
-        if (logits := weighted_logits(victim.model)) is None:
+        found = victim.differentiable
+        module = found and (found.module.for_features() if flips_features else found.module)
+        if found is None or module is None:
             return None
-        return cls(Own(victim.model), x, task, goal, scale=TYPICAL_MARGIN / typical_margin(logits))
+        x, task, edge_filter = victim.model.x, victim.dataset.task, victim.forms.edge_filter
+        scorer = None if found.is_unsquashed else victim
+        return cls(module, x, task, goal, edge_filter, TYPICAL_MARGIN / found.margin, scorer)
 
 
 class Relaxed:
@@ -108,13 +106,16 @@ class Relaxed:
         edges = entries[:, entries[0] < entries[1]]
         of_edges, touched = is_edge(flips), touched_nodes(flips)
         present = graph.has_edges(touched)
+        removable = touched[present]
+        is_outside = ~np.isin(pair_keys(removable), pair_keys(edges.T))
+        edges = np.hstack([edges, removable[is_outside].T])
         order = np.argsort(keys := pair_keys(edges.T))
         # Each flip's place among the clean edges, if it is one.
         self.slots = np.where(of_edges, ABSENT, NO_EDGE).astype(np.int32)
-        self.slots[present] = order[np.searchsorted(keys[order], pair_keys(touched[present]))]
+        self.slots[present] = order[np.searchsorted(keys[order], pair_keys(removable))]
 
         self.white_box, self.gain, self.target = white_box, gain, target
-        self.module = white_box.module.for_case(task, target)
+        self.module = white_box.module.for_case(CaseView(task, target, subgraph.nodes))
         self.pools = subgraph.batch is not None
         is_whole = len(subgraph.nodes) == len(white_box.x)
         self.x = white_box.x if is_whole else rows_of(white_box.x, subgraph.nodes)
@@ -128,6 +129,7 @@ class Relaxed:
         if self.taped and white_box.edge_filter is not None:
             self.signs[of_edges] *= white_box.edge_filter(touched[of_edges])
         self._features = np.flatnonzero(~of_edges)
+        self._present = np.flatnonzero(self.slots != ABSENT)  # which need no tape
         self._columns = flipped_features(flips)[:, 1].astype(np.int64)
 
     @torch.no_grad()
@@ -142,10 +144,10 @@ class Relaxed:
         """The slope of the gain for every pair."""
         active = np.flatnonzero(state)
         if self.taped:
-            return self._checked(self._by_tape(state, np.union1d(active, self._features)))
-        slopes = np.empty(len(state), np.float32)
-        for start in range(0, len(state), PAIRS_A_PASS):
-            some = np.union1d(active, np.arange(start, min(start + PAIRS_A_PASS, len(state))))
+            return self._checked(self._by_tape(state, np.union1d(active, self._present)))
+        slopes, step = np.empty(len(state), np.float32), self.module.pairs_a_pass
+        for start in range(0, len(state), step):
+            some = np.union1d(active, np.arange(start, min(start + step, len(state))))
             slopes[some] = self._by_autograd(state[None, some], some)[0]
         return self._checked(slopes)
 

@@ -77,7 +77,7 @@ class Model:
 
         return Inputs(
             x,
-            torch.tensor(subgraph.edge_index, device=device),
+            torch.tensor(np.ascontiguousarray(subgraph.edge_index), device=device),
             batch=optional(subgraph.batch),
             weight=weight,
             extras=self.extras(subgraph.nodes[0]),

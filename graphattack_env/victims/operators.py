@@ -1,7 +1,9 @@
 """A weighted graph as an operator, and the kind of model that reads its graph only through one."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -68,6 +70,14 @@ class EdgeOperator:
         return scale * (self.sum(h) + h)
 
 
+class CaseView(NamedTuple):
+    """What a model is about to be run on."""
+
+    task: Task
+    target: int
+    nodes: np.ndarray  # ascending, as numbered in the whole graph
+
+
 class GraphModel(nn.Module):
     """A model whose output is differentiable in the weight of every edge, present or absent."""
 
@@ -77,13 +87,18 @@ class GraphModel(nn.Module):
     taped = True  # a `Tape` sees every use of the weights
     linear = True  # it needs only `sum` and `degrees`, and no list of edges
     sparse_input = True  # it accepts features in CSR form
+    pairs_a_pass = 200_000  # how many absent edges it takes at once
     units: Tensor | None  # a divisor for each feature, where some are too large to train on
 
     def __init__(self) -> None:
         super().__init__()
         self.register_buffer("units", None)
 
-    def for_case(self, task: Task, target: int) -> "GraphModel":
+    def for_features(self) -> "GraphModel | None":
+        """The model with gradients for its features too, if it can have them."""
+        return self
+
+    def for_case(self, case: CaseView) -> "GraphModel":
         """The model to run on the nodes of one case."""
         return self
 

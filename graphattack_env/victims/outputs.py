@@ -1,7 +1,7 @@
 """Turning whatever a model returns into logits."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -30,8 +30,20 @@ class OutputForm:
     squashed: bool = False  # every value lies in [0, 1], as after a softmax or a sigmoid
     notes: tuple[str, ...] = ()
 
+    @property
+    def of_scores(self) -> "OutputForm":
+        """The form of the part that holds the scores."""
+        return self if self.part is None else replace(self, part=None)
+
     def values(self, output: Any, rows: int) -> Tensor:
         """A row for each case, as the model gave it."""
+        values = self.unchecked(output, rows)
+        if values.is_floating_point() and not values.detach().max() < torch.inf:
+            raise UnusableModel("the model returns NaN or infinity")
+        return values
+
+    def unchecked(self, output: Any, rows: int) -> Tensor:
+        """The same without a look at the numbers, which a tracer could not follow."""
         return _as_tensor(output if self.part is None else output[self.part], rows, self.classes)
 
     def logits(self, output: Any, rows: int) -> Tensor:
@@ -163,6 +175,4 @@ def _as_tensor(output: Any, rows: int, classes: tuple[object, ...]) -> Tensor:
     if values.ndim != 2 or len(values) != rows:
         shape = tuple(torch.as_tensor(output).shape)
         raise WrongShape(f"the model returns shape {shape} for {rows:,} cases, not a row each")
-    if values.is_floating_point() and not values.detach().max() < torch.inf:
-        raise UnusableModel("the model returns NaN or infinity")
     return values

@@ -6,15 +6,14 @@ from torch import Tensor, nn
 
 from graphattack_env.core.features import Features
 from graphattack_env.data.tensors import rows_of
-from graphattack_env.tasks.task import Task
 from graphattack_env.victims.calling import Inputs
 from graphattack_env.victims.guard import inference
 from graphattack_env.victims.inputs import FeatureForm
 from graphattack_env.victims.model import Model
-from graphattack_env.victims.operators import EdgeOperator, GraphModel
-from graphattack_env.victims.outputs import LABELS, as_logits
+from graphattack_env.victims.operators import CaseView, EdgeOperator, GraphModel
+from graphattack_env.victims.outputs import LABELS, LOGITS, as_logits
 from graphattack_env.victims.probe import same
-from graphattack_env.victims.squashing import LastSquash
+from graphattack_env.victims.squashing import LastSquash, unsquashed
 from graphattack_env.victims.subgraphs import sample_passes
 
 
@@ -31,21 +30,21 @@ class Own(GraphModel):
     def feature_form(self, x: Features) -> FeatureForm:
         return self.model.convention.features
 
-    def for_case(self, task: Task, target: int) -> GraphModel:
-        extras = self.model.extras(task.nodes_of(target).start)
+    def for_case(self, case: CaseView) -> GraphModel:
+        extras = self.model.extras(case.nodes[0])
         return Own(self.model, extras) if extras else self
 
     def propagate(self, x: Tensor, adjacency: EdgeOperator, batch: Tensor | None) -> Tensor:
         edge_index, weight = adjacency.edge_index, adjacency.weight
         if weight is not None and not self.model.convention.takes_weights:
             edge_index, weight = edge_index[:, weight > 0], None
-        sorting = self.model.dataset.graph.arcs.sorting(edge_index.cpu().numpy())
+        sorting = _sorting(edge_index, self.model.dataset.graph.sorted_by)
         edge_index = edge_index[:, sorting]
         if weight is not None:
             weight = weight[sorting].to(self.model.convention.features.precision)
         graphs = 0 if batch is None else int(batch[-1]) + 1
         if batch is None or graphs == 1 or self.model.convention.takes_batches:
-            return self._logits(Inputs(x, edge_index, batch, weight, self.extras), graphs or len(x))
+            return self.logits(Inputs(x, edge_index, batch, weight, self.extras), graphs or len(x))
         rows, start = [], 0
         for graph, size in enumerate(batch.bincount().tolist()):
             own = batch[edge_index[0]] == graph
@@ -55,18 +54,28 @@ class Own(GraphModel):
                 batch.new_zeros(size),
                 None if weight is None else weight[own],
             )
-            rows.append(self._logits(inputs, 1))
+            rows.append(self.logits(inputs, 1))
             start += size
         return torch.cat(rows)
 
-    def _logits(self, inputs: Inputs, rows: int) -> Tensor:
+    def logits(self, inputs: Inputs, rows: int) -> Tensor:
+        """Those from before any last softmax or sigmoid."""
         model, form = self.model, self.model.form
-        if not form.squashed:
-            return form.logits(model.convention.call(model.function, inputs), rows)
+        if form.kind == LOGITS and not form.squashed:
+            return as_logits(form.unchecked(model.convention.call(model.function, inputs), rows))
         with LastSquash() as squash:
             output = model.convention.call(model.function, inputs)
-        before = squash.before(form.values(output, rows))
-        return form.logits(output, rows) if before is None else as_logits(before)
+        return unsquashed(form, output, rows, squash.last if form.squashed else None)
+
+
+def _sorting(edge_index: Tensor, rows: tuple[int, ...]) -> Tensor | slice:
+    """As `Arcs.sorting`, in operations that a tracer can follow."""
+    if not rows:
+        return slice(None)
+    keys = edge_index[rows[0]]
+    for row in rows[1:]:
+        keys = keys * 2**31 + edge_index[row]
+    return keys.argsort(stable=True)
 
 
 def weighted_logits(model: Model) -> np.ndarray | None:
@@ -85,8 +94,9 @@ def weighted_logits(model: Model) -> np.ndarray | None:
 @torch.enable_grad()
 def _trial(model: Model, cases: np.ndarray) -> list[np.ndarray]:
     """Logits when clean, with some weights at 0 and without those edges; and the slopes."""
-    own = Own(model).for_case(model.dataset.task, cases[0])
-    inputs = model.inputs(model.dataset.subgraph(cases))
+    subgraph = model.dataset.subgraph(cases)
+    own = Own(model).for_case(CaseView(model.dataset.task, cases[0], subgraph.nodes))
+    inputs = model.inputs(subgraph)
     x, edges, batch = inputs.x, inputs.edge_index, inputs.batch
     kept = edges.sum(0) % 3 != 0
     weight = kept.float().requires_grad_()

@@ -21,10 +21,13 @@ IGNORES_EDGES = (
 )
 
 
-def probe(model: Model, dataset: Dataset) -> None:
-    """Raise `UnusableModel` for a model with too few classes, a random one or a blind one."""
+def probe(model: Model, dataset: Dataset, sample: Subgraph | None = None) -> None:
+    """Raise `UnusableModel` for a model with too few classes, a random one or a blind one.
+
+    A `sample` stands in for all the data.
+    """
     passes, precision = sample_passes(dataset.task), model.convention.features.precision
-    subgraphs = [dataset.subgraph(cases) for cases in passes]
+    subgraphs = [sample] if sample else [dataset.subgraph(cases) for cases in passes]
     clean = _run(model, subgraphs)
     _check_classes(clean.shape[1], dataset)
     if not all(same(_run(model, subgraphs), clean, precision) for _ in range(2)):

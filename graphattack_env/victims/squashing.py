@@ -10,13 +10,16 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from graphattack_env.victims.outputs import OutputForm, as_logits
+
 SQUASHES = ("softmax", "special_softmax", "sigmoid", "special_expit", "exp")
+Squash = tuple[str, Tensor, Tensor]  # one of those names, what went in, and what came out
 
 
 class LastSquash(TorchFunctionMode):
-    """Remembers what went into the last of those functions to be called, and what came out."""
+    """Remembers the last of those functions to be called."""
 
-    last: tuple[str, Tensor, Tensor] | None = None
+    last: Squash | None = None
 
     def __torch_function__(
         self, function: Callable[..., Any], _: Any, args: Any = (), kwargs: Any = None
@@ -26,17 +29,23 @@ class LastSquash(TorchFunctionMode):
             self.last = name, args[0], result
         return result
 
-    def before(self, values: Tensor) -> Tensor | None:
-        """The logits that became exactly these values, if that is how they were made."""
-        if self.last is None or self.last[1].numel() % len(values):
-            return None
-        name, *tensors = self.last
-        logits, squashed = (tensor.reshape(len(values), -1).to(values.device) for tensor in tensors)
-        if name == "exp" and logits.shape[1] == 1:  # the log of a probability is not its logit
-            return None
-        if torch.equal(squashed.to(values.dtype), values):
-            return logits
-        two_classes = {logits.shape[1], values.shape[1]} == {1, 2}
-        if two_classes and torch.equal(squashed[:, -1].to(values.dtype), values[:, -1]):
-            return logits
+
+def unsquashed(form: OutputForm, output: Any, rows: int, last: Squash | None) -> Tensor:
+    """The logits for an output: those from before its `last` squash, where that made it."""
+    before = None if last is None else _before(form.values(output, rows), last)
+    return form.logits(output, rows) if before is None else as_logits(before)
+
+
+def _before(values: Tensor, last: Squash) -> Tensor | None:
+    name, *tensors = last
+    if tensors[0].numel() % len(values):
         return None
+    logits, squashed = (tensor.reshape(len(values), -1).to(values.device) for tensor in tensors)
+    if name == "exp" and logits.shape[1] == 1:  # the log of a probability is not its logit
+        return None
+    if torch.equal(squashed.to(values.dtype), values):
+        return logits
+    two_classes = {logits.shape[1], values.shape[1]} == {1, 2}
+    if two_classes and torch.equal(squashed[:, -1].to(values.dtype), values[:, -1]):
+        return logits
+    return None

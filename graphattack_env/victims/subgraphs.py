@@ -8,6 +8,13 @@ from graphattack_env.core.subgraph import Subgraph
 from graphattack_env.tasks.task import Task
 
 SAMPLE_PASSES = 64
+WHOLE_GRAPH_EDGES = 1_000_000
+SAMPLE_NODES = 500
+
+
+def is_huge(graph: Graph) -> bool:
+    """Whether it is one graph so large that a local model should see only what a target needs."""
+    return graph.num_parts == 1 and graph.num_edges > WHOLE_GRAPH_EDGES
 
 
 def sample_passes(task: Task) -> list[np.ndarray]:
@@ -23,16 +30,35 @@ def small_field(graph: Graph) -> Subgraph:
     return field._replace(edge_index=renumber(field, field.edge_index))
 
 
+def few_edges(graph: Graph, more: bool = False) -> Subgraph:
+    """All nodes, with an edge at some of them, among these the first and the last that has any."""
+    joined = np.flatnonzero(graph.degrees)
+    places = np.linspace(0, len(joined) - 1, min(len(joined) // 4, SAMPLE_NODES) * (1 + more) + 2)
+    nodes = joined[places.astype(int)]
+    sample = Graph.from_pairs(
+        graph.num_nodes, nodes, graph.adjacency.indices[graph.adjacency.indptr[nodes]]
+    )
+    ends = sample.rows(np.flatnonzero(sample.degrees))
+    order = slice(None) if graph.listed is None else graph.listed.sorting(ends)
+    return Subgraph(np.arange(graph.num_nodes), ends[:, order])
+
+
+def edited_rows(graph: Graph, nodes: np.ndarray, flips: np.ndarray) -> np.ndarray:
+    """Every edge that leaves one of some nodes after the flips, shape (2, entries)."""
+    entries = graph.edited(graph.rows(nodes), flips)
+    return entries[:, np.isin(entries[0], nodes)]
+
+
 def clean_batch(graph: Graph, parts: np.ndarray) -> Subgraph:
     """Some parts side by side."""
-    nodes, batch, shifts = _side_by_side(graph, parts)
+    nodes, batch, shifts = side_by_side(graph, parts)
     ends = graph.arcs.ends.take(graph.places(nodes), axis=1)  # a part's arcs lie where its rows do
     return Subgraph(nodes, ends - np.repeat(shifts[batch], graph.degrees[nodes]), batch=batch)
 
 
 def edited_batch(graph: Graph, parts: np.ndarray, flips: np.ndarray) -> Subgraph:
     """The same, each under its row of flips."""
-    nodes, batch, shifts = _side_by_side(graph, parts)
+    nodes, batch, shifts = side_by_side(graph, parts)
     edges = [
         graph.edited_arcs(graph.nodes_in(part), unpad(row)).ends - shift
         for part, row, shift in zip(parts, flips, shifts, strict=True)
@@ -40,7 +66,7 @@ def edited_batch(graph: Graph, parts: np.ndarray, flips: np.ndarray) -> Subgraph
     return Subgraph(nodes, np.hstack(edges), batch=batch)
 
 
-def _side_by_side(graph: Graph, parts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def side_by_side(graph: Graph, parts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The nodes, each one's place in `parts`, and by how much each part's numbers fall."""
     sizes = graph.parts[parts + 1] - graph.parts[parts]
     batch = np.repeat(np.arange(len(parts)), sizes)
@@ -80,8 +106,7 @@ def lean_field(
     """
     inner = nodes = np.array([target])
     for _ in range(depth):
-        inner, entries = nodes, graph.edited(graph.rows(nodes), flips)
-        entries = entries[:, np.isin(entries[0], inner)]
+        inner, entries = nodes, edited_rows(graph, nodes, flips)
         nodes = np.union1d(inner, entries[1])
     outer, made = np.setdiff1d(nodes, inner), flipped_pairs(flips)
     gained = (1 - 2 * graph.has_edges(made)) @ (made[..., None] == outer).any(axis=1)

@@ -14,9 +14,12 @@ from graphattack_env.victims.backends.backend import Backend, Forms
 from graphattack_env.victims.backends.batched import Batched
 from graphattack_env.victims.backends.receptive_field import ReceptiveField
 from graphattack_env.victims.backends.registry import FAST_BACKENDS
+from graphattack_env.victims.backends.spliced import Spliced
+from graphattack_env.victims.backends.spliced_field import SplicedField
 from graphattack_env.victims.backends.whole_model import WholeModel
 from graphattack_env.victims.cleanup import CleanupCheck
-from graphattack_env.victims.outputs import UnusableModel
+from graphattack_env.victims.differentiable import Differentiable, find_differentiable
+from graphattack_env.victims.outputs import LABELS, UnusableModel
 
 TIE = 2e-5  # two top logits this close, relative to their size, are left to the plain model
 MOST_ERROR = 1e-3  # of a fast backend, in the same unit
@@ -60,16 +63,44 @@ class Victim:
     ) -> None:
         self.name, self.dataset, self.forms, self.model = name, dataset, forms, forms.model
         self.defense, self.notes, self.cleanup = defense, notes, cleanup
-        self._whole, self._field = WholeModel.of(forms, dataset), ReceptiveField.of(forms, dataset)
+        self._whole = WholeModel.of(forms, dataset)
+        self._field: ReceptiveField | SplicedField | None = ReceptiveField.of(forms, dataset)
         self._tolerance, self._unit = TIE, 1.0  # the unit is the size of a typical logit
-        self.backends = self._verified_backends()
+        self.backend = self._fastest_backend()
         started = time.perf_counter()
         self.clean = self._clean_scores()
-        self.pass_seconds = time.perf_counter() - started  # no query takes much longer
+        # No query takes much longer than this.
+        self.pass_seconds = time.perf_counter() - started + self.backend.pass_seconds
 
     @property
     def search_limit(self) -> int:
-        return [*self.backends, self._whole][0].search_limit
+        return self.backend.search_limit
+
+    @cached_property
+    def differentiable(self) -> Differentiable | None:
+        return find_differentiable(self.forms, self.clean)
+
+    @property
+    def summary(self) -> str:
+        """Which backend and which gradients it has, and the cause of any that are slow or weak."""
+        queries, gradients = f"queries run on {self.backend}", "true gradients"
+        if self.backend is self._whole:
+            queries += f", because of {self._obstacle}"
+        if self.differentiable is None:
+            cause = (
+                "it returns labels" if self.model.form.kind == LABELS else f"of {self._obstacle}"
+            )
+            gradients = f"a surrogate's gradients, because {cause}"
+        return f"{queries}; {gradients}"
+
+    @property
+    def _obstacle(self) -> str:
+        tracer = self.forms.tracer
+        if tracer is None:
+            return f"the defense {self.defense}"
+        if tracer.program is None:
+            return str(tracer.refusal)
+        return tracer.program.doubt or tracer.program.global_step or "a check that it failed"
 
     @cached_property
     def digest(self) -> str:
@@ -79,9 +110,9 @@ class Victim:
         """Logits of each target under its row of flips, with the plain model's verdict."""
         if not len(targets):
             return self.clean[:0]
-        for backend in self.backends:
-            if backend.serves(batch):
-                return self._settled(backend.scores(targets, batch), targets, batch)
+        backend = self.backend if self.backend.serves(batch) else self._for_features
+        if backend is not self._whole:
+            return self._settled(backend.scores(targets, batch), targets, batch)
         queries = zip(targets, batch, strict=True)
         return np.array([self.plain(target, unpad(flips)) for target, flips in queries])
 
@@ -128,32 +159,57 @@ class Victim:
     def _clean_scores(self) -> np.ndarray:
         cases = np.arange(self.dataset.task.num_cases)
         nothing = np.empty((len(cases), 0, WIDTH), np.int32)
+        if self._is_huge and isinstance(self.backend, Spliced):
+            return self._settled(self.backend.clean_scores(), cases, nothing)
         if self._is_huge:
             return self.scores(cases, nothing)
         if (batched := Batched.of(self.forms, self.dataset)) is not None:
             return self._settled(batched.scores(cases, nothing), cases, nothing)
         return self.model.clean_answers(self.dataset, cases)
 
-    def _verified_backends(self) -> list[Backend]:
-        """Those that reproduce the plain model on some edited graphs."""
-        offered = [kind.of(self.forms, self.dataset) for kind in FAST_BACKENDS]
-        backends = [backend for backend in offered if backend is not None]
-        if not backends:
-            return []
+    def _fastest_backend(self) -> Backend:
+        """The first that reproduces the plain model on some edited graphs."""
+        for kind in FAST_BACKENDS:
+            if (backend := kind.of(self.forms, self.dataset)) is None:
+                continue
+            field = self._field
+            if isinstance(backend, Spliced):
+                field = SplicedField(self.model, self.dataset, backend)
+            if self._agrees(backend, field if field is not None and field.is_huge else self._whole):
+                self._field = field
+                return backend
+            # It is not the function that we took it for.
+            self.forms = replace(self.forms, differentiable=None, layers=None, batches=False)
+            self._field = None
+        return self._whole
+
+    @cached_property
+    def _for_features(self) -> Backend:
+        """One that serves feature flips, which would change what an edge filter stops."""
+        if self.forms.tracer is None or self.forms.edge_filter is not None:
+            return self._whole
+        forms = Forms(self.model, tracer=self.forms.tracer.for_features)
+        offered = (kind.of(forms, self.dataset) for kind in FAST_BACKENDS)
+        reference = self._field if self._field is not None and self._is_huge else self._whole
+        return next(
+            (b for b in offered if b is not None and self._agrees(b, reference)), self._whole
+        )
+
+    def _agrees(self, backend: Backend, reference: Backend) -> bool:
+        """If it does, near ties from now on are those within its error."""
         rng = np.random.default_rng(0)
         targets = rng.integers(self.dataset.task.num_cases, size=TRIALS)
         batch = stack_flips([self._trial_flips(target, rng) for target in targets])
-        reference = self._field if self._field is not None and self._is_huge else self._whole
-        expected = reference.scores(targets, batch)
+        try:
+            expected, found = reference.scores(targets, batch), backend.scores(targets, batch)
+        except Exception:  # the model fails on some edits, which may never come
+            return False
         self._unit = float(np.abs(expected).max(axis=1).mean()) + 1e-30
-        error = max(self._error(backend.scores(targets, batch), expected) for backend in backends)
-        if error < MOST_ERROR:
-            self._tolerance = max(TIE, 30 * error)
-            return backends
-        # It is not the function that we took it for, so nothing is known but the plain model.
-        self.forms = replace(self.forms, differentiable=None, layers=None, batches=False)
-        self._field = None
-        return []
+        error = self._error(found, expected)
+        if np.isnan(found).all() or not error < MOST_ERROR:
+            return False
+        self._tolerance = max(self._tolerance, 30 * error)
+        return True
 
     def _trial_flips(self, target: int, rng: np.random.Generator) -> np.ndarray:
         """A removal and an addition, at a centre if the case has one."""
@@ -166,4 +222,5 @@ class Victim:
 
     def _error(self, found: np.ndarray, expected: np.ndarray) -> float:
         scale = self._unit + np.abs(expected).max(axis=1, keepdims=True)
-        return float((np.abs(found - expected) / scale).max())
+        errors = np.abs(found - expected) / scale
+        return float(errors[~np.isnan(found)].max(initial=0))

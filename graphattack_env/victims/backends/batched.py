@@ -21,6 +21,9 @@ class Batched(Backend):
     def of(cls, forms: Forms, dataset: Dataset) -> "Batched | None":
         return cls(forms.model, dataset) if forms.batches else None
 
+    def __str__(self) -> str:
+        return "batches of graphs"
+
     def scores(self, targets: np.ndarray, batch: np.ndarray) -> np.ndarray:
         logits = []
         for start in range(0, len(targets), self.size):

@@ -40,6 +40,9 @@ class CompiledHistory(Backend):
             return None
         return cls(forms.layers, forms.model, dataset)
 
+    def __str__(self) -> str:
+        return "compiled kernels"
+
     def scores(self, targets: np.ndarray, batch: np.ndarray) -> np.ndarray:
         threads = threads_for(len(targets), 1 if self.network.evolves else 32)
         inputs = len(self.cells[0].scorer)

@@ -4,11 +4,17 @@ import threading
 
 import numpy as np
 
-from graphattack_env.core.flips import EDGE, KIND, WIDTH, is_edge, keep_in_batch, no_flips
+from graphattack_env.core.flips import EDGE, KIND, no_flips
 from graphattack_env.core.nodeset import workspace
 from graphattack_env.core.threads import Entries, threads_for
 from graphattack_env.data.dataset import Dataset
-from graphattack_env.victims.backends.backend import Backend, EdgeFilter, Forms, filtered
+from graphattack_env.victims.backends.backend import (
+    Backend,
+    EdgeFilter,
+    Forms,
+    filtered,
+    through_filter,
+)
 from graphattack_env.victims.backends.compiled.lanes import aligned_zeros, padded
 from graphattack_env.victims.backends.compiled.program import SYMMETRIC, compile_network
 from graphattack_env.victims.backends.compiled.queries import (
@@ -73,14 +79,15 @@ class CompiledNetwork(Backend):
             return None
         return cls(forms.layers, dataset, forms.edge_filter)
 
+    def __str__(self) -> str:
+        return "compiled kernels"
+
     def serves(self, batch: np.ndarray) -> bool:
         """The stored rows hold the clean features."""
         return batch[..., KIND].max(initial=EDGE) == EDGE
 
     def scores(self, targets: np.ndarray, batch: np.ndarray) -> np.ndarray:
-        if self.edge_filter is not None:
-            passes = self.edge_filter(batch.reshape(-1, WIDTH)[:, :KIND]).reshape(batch.shape[:2])
-            batch = keep_in_batch(batch, is_edge(batch) & passes)
+        batch = through_filter(batch, self.edge_filter)
         kernel, worth_a_thread = (graph_queries, 4) if self.pools else (node_queries, 32)
         threads = threads_for(len(targets), worth_a_thread)
         logits = np.empty((len(targets), self.outputs), np.float32)

@@ -8,15 +8,13 @@ from graphattack_env.data.dataset import Dataset
 from graphattack_env.victims.backends.backend import Forms
 from graphattack_env.victims.backends.whole_model import WholeModel
 from graphattack_env.victims.model import Model
-from graphattack_env.victims.subgraphs import lean_field, receptive_field, renumber
-
-WHOLE_GRAPH_EDGES = 1_000_000  # above this, a model of known depth only sees what a target needs
+from graphattack_env.victims.subgraphs import is_huge, lean_field, receptive_field, renumber
 
 
 class ReceptiveField(WholeModel):
     def __init__(self, model: Model, dataset: Dataset, depth: int, takes_weights: bool) -> None:
         super().__init__(model, dataset)
-        self.depth, self.is_huge = depth, dataset.graph.num_edges > WHOLE_GRAPH_EDGES
+        self.depth, self.is_huge = depth, is_huge(dataset.graph)
         self.is_lean = self.is_huge and takes_weights
 
     @classmethod

@@ -4,5 +4,14 @@ from graphattack_env.victims.backends.backend import Backend
 from graphattack_env.victims.backends.batched import Batched
 from graphattack_env.victims.backends.compiled_history import CompiledHistory
 from graphattack_env.victims.backends.compiled_network import CompiledNetwork
+from graphattack_env.victims.backends.replayed import Replayed, ReplayedBatches
+from graphattack_env.victims.backends.spliced import Spliced
 
-FAST_BACKENDS: tuple[type[Backend], ...] = (CompiledNetwork, CompiledHistory, Batched)
+FAST_BACKENDS: tuple[type[Backend], ...] = (
+    CompiledNetwork,
+    CompiledHistory,
+    Spliced,
+    Replayed,
+    ReplayedBatches,
+    Batched,
+)

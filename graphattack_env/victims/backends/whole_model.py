@@ -18,6 +18,9 @@ class WholeModel(Backend):
     def of(cls, forms: Forms, dataset: Dataset) -> "WholeModel":
         return cls(forms.model, dataset)
 
+    def __str__(self) -> str:
+        return "the whole model"
+
     def scores(self, targets: np.ndarray, batch: np.ndarray) -> np.ndarray:
         queries = zip(targets, batch, strict=True)
         return np.array([self.one(target, unpad(flips)) for target, flips in queries])

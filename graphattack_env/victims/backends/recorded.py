@@ -1,0 +1,81 @@
+"""What the backends that run a model's recorded operations have in common."""
+
+import threading
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from graphattack_env.core.flips import EDGE, KIND, WIDTH, is_edge
+from graphattack_env.victims.backends.backend import Backend, EdgeFilter, through_filter
+from graphattack_env.victims.tracing.tracer import OneGraphTracer, Tracer
+
+ROUNDING = 1e-6  # by which a guarded maximum may differ, relative to its size
+
+
+class Recorded(Backend):
+    """A query that its program may not hold for gets NaN, which leaves it to the plain model."""
+
+    def __init__(self, tracer: Tracer, edge_filter: EdgeFilter | None) -> None:
+        assert tracer.program is not None
+        self.tracer, self.edge_filter, self.program = tracer, edge_filter, tracer.program
+        self.graph, self.model = tracer.dataset.graph, tracer.model
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.tracer, self.edge_filter)
+
+    def serves(self, batch: np.ndarray) -> bool:
+        return self.tracer.varies_x or batch[..., KIND].max(initial=EDGE) == EDGE
+
+    def scores(self, targets: np.ndarray, batch: np.ndarray) -> np.ndarray:
+        batch = through_filter(batch, self.edge_filter)
+        with self._lock, torch.no_grad():
+            try:
+                outputs, holds = self.outputs(targets, batch)
+            except (IndexError, RuntimeError):  # as from a degree past the end of a table
+                like = self.program.output.example
+                outputs = like.new_zeros(len(targets), like.shape[1])
+                holds = np.zeros(len(targets), bool)
+        return self.as_scores(outputs, holds)
+
+    def as_scores(self, outputs: Tensor, holds: np.ndarray) -> np.ndarray:
+        if outputs.is_floating_point():
+            holds &= (outputs < torch.inf).all(dim=1).cpu().numpy()
+        if holds.all():
+            return self._logits(outputs)
+        logits = self._logits(
+            torch.where(torch.tensor(holds[:, None]).to(outputs.device), outputs, 0)
+        )
+        logits[~holds] = np.nan
+        return logits
+
+    @abstractmethod
+    def outputs(self, targets: np.ndarray, batch: np.ndarray) -> tuple[Tensor, np.ndarray]:
+        """A row of the model's output for each query, and whether the program holds for it."""
+
+    def _logits(self, outputs: Tensor) -> np.ndarray:
+        return self.model.form.of_scores.logits(outputs, len(outputs)).cpu().numpy()
+
+    def gained_edges(self, batch: np.ndarray) -> np.ndarray:
+        """How many more edges each edited graph has than the clean one."""
+        flips = is_edge(batch)
+        gains = np.zeros(flips.shape, np.int64)
+        gains[flips] = 1 - 2 * self.graph.has_edges(batch[flips].reshape(-1, WIDTH))
+        return gains.sum(axis=1)
+
+    def holds_for_counts(self, batch: np.ndarray) -> np.ndarray:
+        assert isinstance(self.tracer, OneGraphTracer)
+        gained, most = self.gained_edges(batch), batch.shape[1]
+        holds = np.zeros(2 * most + 1, bool)
+        for place in np.flatnonzero(np.bincount(gained + most)):
+            holds[place] = self.tracer.holds_for(int(place) - most)
+        return holds[gained + most]
+
+
+def compared_to_peak(rows: Tensor, peak: Tensor) -> tuple[Tensor, Tensor]:
+    """Which numbers reach a guarded maximum, and which pass it or are NaN."""
+    slack = ROUNDING * peak.abs().nan_to_num(posinf=0)
+    return rows >= peak - slack, ~(rows <= peak + slack)

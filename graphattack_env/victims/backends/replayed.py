@@ -1,0 +1,129 @@
+"""A model's own operations on whole graphs, without the work that no edit changes."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from graphattack_env.core.flips import is_edge, is_feature, keep_in_batch, unpad
+from graphattack_env.data.dataset import Dataset
+from graphattack_env.data.tensors import in_layout, rows_of
+from graphattack_env.victims.backends.backend import EdgeFilter, Forms
+from graphattack_env.victims.backends.recorded import Recorded, compared_to_peak
+from graphattack_env.victims.backends.splicing.lists import list_side_by_side
+from graphattack_env.victims.probe import same
+from graphattack_env.victims.subgraphs import is_huge, side_by_side
+from graphattack_env.victims.tracing.frame import Frame, Nodes, Schedule
+from graphattack_env.victims.tracing.tracer import ManyGraphsTracer, OneGraphTracer, Tracer
+
+BATCH_NODES = 20_000
+
+
+class _OnWholeGraphs(Recorded):
+    def __init__(self, tracer: Tracer, edge_filter: EdgeFilter | None = None) -> None:
+        super().__init__(tracer, edge_filter)
+        guarded = (guard.value for guard in self.program.guards)
+        self.schedule = Schedule([self.program.output, *guarded])
+
+    def run(self, nodes: Nodes, parts: np.ndarray, batch: np.ndarray) -> list[Tensor]:
+        """On some parts of the graph side by side, each under its row of flips."""
+        graph, batch = self.graph, keep_in_batch(batch, is_edge(batch))
+        firsts, stops = graph.parts[parts], graph.parts[parts + 1]
+        arcs = (graph.adjacency.indptr[stops] - graph.adjacency.indptr[firsts]).sum()
+        sources = np.empty(arcs + 2 * batch[..., 0].size, np.int64)
+        offsets = np.zeros(nodes.count + 1, np.int64)
+        list_side_by_side(graph.adjacency, firsts, stops, batch, sources, offsets)
+        lists = (
+            torch.from_numpy(a).to(self.model.x.device) for a in (sources[: offsets[-1]], offsets)
+        )
+        return Frame(nodes, *lists).run(self.schedule)
+
+
+class Replayed(_OnWholeGraphs):
+    """For a model of one graph in which an edit can reach any node."""
+
+    search_limit = 1_000_000
+
+    @classmethod
+    def of(cls, forms: Forms, dataset: Dataset) -> "Replayed | None":
+        if (
+            not isinstance(forms.tracer, OneGraphTracer)
+            or (program := forms.tracer.program) is None
+        ):
+            return None
+        return (
+            None
+            if program.doubt or is_huge(dataset.graph)
+            else cls(forms.tracer, forms.edge_filter)
+        )
+
+    def __str__(self) -> str:
+        return f"the whole graph, because of {self.program.global_step}"
+
+    def outputs(self, targets: np.ndarray, batch: np.ndarray) -> tuple[Tensor, np.ndarray]:
+        holds, rows = self.holds_for_counts(batch), []
+        for query, (target, flips) in enumerate(zip(targets, batch, strict=True)):
+            nodes = Nodes(None, self.graph.num_nodes, self._features(unpad(flips)))
+            output, *guarded = self.run(nodes, np.zeros(1, np.int64), flips[None])
+            rows.append(output[target].clone())
+            for guard, values in zip(self.program.guards, guarded, strict=True):
+                reached, passed = compared_to_peak(values, guard.peak)
+                holds[query] &= bool(reached.any(dim=0).all() and not passed.any())
+        return torch.stack(rows), holds
+
+    def _features(self, flips: np.ndarray) -> Tensor | None:
+        if not self.tracer.varies_x:
+            return None
+        x, form = self.model.x, self.model.convention.features
+        edited = form.tensor(self.tracer.dataset.edited_x(flips)) if is_feature(flips).any() else x
+        return in_layout(edited, torch.strided)
+
+
+class ReplayedBatches(_OnWholeGraphs):
+    """For a model of many graphs whose operations keep them apart.
+
+    Python code may branch on the size of a graph, unseen. So the first graph of each size goes
+    through the plain model too.
+    """
+
+    search_limit = 10_000_000
+
+    def __init__(self, tracer: Tracer, edge_filter: EdgeFilter | None = None) -> None:
+        super().__init__(tracer, edge_filter)
+        self.size = max(1, BATCH_NODES * self.graph.num_parts // self.graph.num_nodes)
+        self._checked: dict[int, bool] = {}
+
+    @classmethod
+    def of(cls, forms: Forms, dataset: Dataset) -> "ReplayedBatches | None":
+        if not isinstance(forms.tracer, ManyGraphsTracer) or forms.tracer.program is None:
+            return None
+        return cls(forms.tracer, forms.edge_filter)
+
+    def __str__(self) -> str:
+        return "batches of graphs"
+
+    def outputs(self, targets: np.ndarray, batch: np.ndarray) -> tuple[Tensor, np.ndarray]:
+        chunks = [slice(start, start + self.size) for start in range(0, len(targets), self.size)]
+        outputs = torch.cat([self._batch(targets[some], batch[some]) for some in chunks])
+        return outputs, self._holds_for_sizes(targets, batch, outputs)
+
+    def _batch(self, targets: np.ndarray, batch: np.ndarray) -> Tensor:
+        ids, graphs, _ = side_by_side(self.graph, targets)
+        x = in_layout(rows_of(self.model.x, ids), torch.strided)
+        nodes = Nodes(None, len(ids), x, torch.as_tensor(graphs, device=x.device))
+        return self.run(nodes, targets, batch)[0]
+
+    def _holds_for_sizes(
+        self, targets: np.ndarray, batch: np.ndarray, outputs: Tensor
+    ) -> np.ndarray:
+        parts = self.graph.parts
+        edges = np.diff(self.graph.adjacency.indptr[parts])[targets] // 2 + self.gained_edges(batch)
+        sizes = np.diff(parts)[targets] << 32 | edges
+        distinct, firsts, places = np.unique(sizes, return_index=True, return_inverse=True)
+        for size, query in zip(distinct.tolist(), firsts, strict=True):
+            if size not in self._checked:
+                plain = self.model.answers(
+                    self.tracer.dataset, targets[[query]], unpad(batch[query])
+                )
+                row = outputs[[query]]
+                self._checked[size] = bool(row.isfinite().all()) and same(self._logits(row), plain)
+        return np.array([self._checked[size] for size in distinct.tolist()])[places]

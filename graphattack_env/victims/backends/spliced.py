@@ -1,0 +1,76 @@
+"""A local model's own operations, on just the nodes and arcs that an edit changes."""
+
+import time
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from graphattack_env.core.progress import working
+from graphattack_env.data.dataset import Dataset
+from graphattack_env.victims.backends.backend import EdgeFilter, Forms
+from graphattack_env.victims.backends.recorded import Recorded, compared_to_peak
+from graphattack_env.victims.backends.splicing.lists import EVERY_NODE
+from graphattack_env.victims.backends.splicing.splicer import Splicer
+from graphattack_env.victims.tracing.scene import Guard
+from graphattack_env.victims.tracing.tracer import OneGraphTracer, Tracer
+from graphattack_env.victims.tracing.values import STATIC
+
+
+class Spliced(Recorded):
+    search_limit = 50_000_000
+
+    def __init__(self, tracer: Tracer, edge_filter: EdgeFilter | None = None) -> None:
+        super().__init__(tracer, edge_filter)
+        started = time.perf_counter()
+        with working("Running the model on the clean graph"), torch.no_grad():
+            self.splicer = Splicer([self.program.output], self.graph, self.model.x)
+            self.watches = [_Watch(guard, self) for guard in self.program.guards]
+        self.pass_seconds = time.perf_counter() - started
+
+    @classmethod
+    def of(cls, forms: Forms, dataset: Dataset) -> "Spliced | None":
+        if (
+            not isinstance(forms.tracer, OneGraphTracer)
+            or (program := forms.tracer.program) is None
+        ):
+            return None
+        if program.doubt or program.global_step or program.output.reach == STATIC:
+            return None
+        return cls(forms.tracer, forms.edge_filter)
+
+    def __str__(self) -> str:
+        return "spliced subgraphs"
+
+    def clean_scores(self) -> np.ndarray:
+        """Of every node."""
+        clean = self.splicer.clean(self.program.output).clone()
+        return self.as_scores(clean, np.ones(len(clean), bool))
+
+    def outputs(self, targets: np.ndarray, batch: np.ndarray) -> tuple[Tensor, np.ndarray]:
+        holds = self.holds_for_counts(batch)
+        for watch in self.watches:
+            holds &= watch.holds(batch)
+        return torch.cat([part.rows for part in self.splicer.changed(targets, batch)]), holds
+
+
+class _Watch:
+    """Tells which edits leave a maximum over the whole graph as it was."""
+
+    def __init__(self, guard: Guard, backend: Recorded) -> None:
+        self.peak, self.splicer = guard.peak, Splicer([guard.value], backend.graph, backend.model.x)
+        reached, passed = compared_to_peak(self.splicer.clean(guard.value), self.peak)
+        self.at_peak = reached.cpu().numpy()
+        self.count = self.at_peak.sum(axis=0)
+        self.held_at_first = not passed.any()
+
+    def holds(self, batch: np.ndarray) -> np.ndarray:
+        at_peak, holds = (
+            np.tile(self.count, (len(batch), 1)),
+            np.full(len(batch), self.held_at_first),
+        )
+        for rows, nodes, queries in self.splicer.changed(np.full(len(batch), EVERY_NODE), batch):
+            reached, passed = (marks.cpu().numpy() for marks in compared_to_peak(rows, self.peak))
+            holds[queries[passed.any(axis=1)]] = False
+            np.add.at(at_peak, queries, 1 * reached - self.at_peak[nodes])
+        return holds & (at_peak > 0).all(axis=1)

@@ -1,0 +1,1 @@
+"""Running a recorded model on just the rows that some edits change."""

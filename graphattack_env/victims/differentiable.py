@@ -1,0 +1,89 @@
+"""Finding a form of a victim that has gradients for its edges."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from graphattack_env.core.margins import typical_margin
+from graphattack_env.core.subgraph import Subgraph
+from graphattack_env.victims.backends.backend import Forms
+from graphattack_env.victims.guard import inference
+from graphattack_env.victims.model import Model
+from graphattack_env.victims.operators import CaseView, EdgeOperator, GraphModel
+from graphattack_env.victims.own import Own, weighted_logits
+from graphattack_env.victims.probe import same
+from graphattack_env.victims.subgraphs import few_edges, is_huge, sample_passes
+from graphattack_env.victims.traced import Traced
+
+CHECKED_PASSES = 8
+
+
+class Differentiable(NamedTuple):
+    module: GraphModel
+    margin: float  # the typical one of its logits
+
+    @property
+    def is_unsquashed(self) -> bool:
+        """Whether its logits are those from before a softmax, which the victim's may have lost."""
+        return _is_unsquashed(self.module)
+
+
+def find_differentiable(forms: Forms, clean: np.ndarray) -> Differentiable | None:
+    """Our own form of it, or else its recorded operations, or else its own edge weights."""
+    if forms.differentiable is not None:
+        return Differentiable(forms.differentiable, typical_margin(clean))
+    for module in _recorded_forms(forms):
+        if (logits := _checked_logits(module, forms.model)) is not None:
+            return Differentiable(
+                module, typical_margin(logits if _is_unsquashed(module) else clean)
+            )
+    if (logits := weighted_logits(forms.model)) is None:
+        return None
+    return Differentiable(Own(forms.model), typical_margin(logits))
+
+
+def _recorded_forms(forms: Forms) -> Iterator[GraphModel]:
+    if forms.purified is not None:
+        yield forms.purified
+    if forms.edge_filter is None and (traced := Traced.of(forms.tracer)) is not None:
+        yield traced
+
+
+def _is_unsquashed(module: GraphModel) -> bool:
+    users = (part for part in module.modules() if isinstance(part, Own | Traced))
+    return any(part.model.form.squashed for part in users)
+
+
+def _checked_logits(module: GraphModel, model: Model) -> np.ndarray | None:
+    """Its logits for a sample, if they are the plain model's and have slopes."""
+    dataset, found, has_slopes = model.dataset, [], False
+    passes = sample_passes(dataset.task)
+    for cases in passes[:: -(-len(passes) // CHECKED_PASSES)]:
+        sample = few_edges(dataset.graph) if is_huge(dataset.graph) else dataset.subgraph(cases[:1])
+        if not sample.edge_index.size:
+            continue
+        try:
+            logits, expected, slopes = _trial(module, model, int(cases[0]), sample)
+        except (RuntimeError, IndexError, ValueError):  # an operation without a derivative
+            return None
+        if not same(logits, expected, model.convention.features.precision):
+            return None
+        found.append(logits)
+        has_slopes |= bool(np.nan_to_num(slopes).any())
+    return np.vstack(found) if has_slopes else None
+
+
+@torch.enable_grad()
+def _trial(module: GraphModel, model: Model, target: int, sample: Subgraph) -> list[np.ndarray]:
+    case, inputs = CaseView(model.dataset.task, target, sample.nodes), model.inputs(sample)
+    module, plain = module.for_case(case), Own(model)
+    weight = torch.ones(sample.edge_index.shape[1], device=inputs.x.device, requires_grad=True)
+    with inference([*module.modules(), *plain.modules()]):
+        logits = module.propagate(inputs.x, EdgeOperator(inputs.edge_index, weight), inputs.batch)
+        with torch.no_grad():
+            expected = plain.logits(inputs, sample.num_predictions)
+    lead = (logits[:, -1] - logits[:, 0]).sum()
+    (slopes,) = torch.autograd.grad(lead, weight, materialize_grads=True)
+    return [tensor.detach().cpu().numpy() for tensor in (logits, expected, slopes)]

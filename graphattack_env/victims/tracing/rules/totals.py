@@ -1,0 +1,90 @@
+"""Operations that look at the whole graph at once."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from graphattack_env.victims.tracing.call import Call
+from graphattack_env.victims.tracing.operation import Layout, Operation, Slot, apply, aten, cast
+from graphattack_env.victims.tracing.roles import Role, Rowed, Unusable, Whole
+from graphattack_env.victims.tracing.rules.messages import counted, guard_maximum, to_nodes, total
+from graphattack_env.victims.tracing.rules.rowwise import COPIES, dims_of
+from graphattack_env.victims.tracing.scene import Meaning
+from graphattack_env.victims.tracing.values import Apply, Space, Value, example_like
+
+SIGNS = {  # a minimum is the maximum of the negative
+    **dict.fromkeys(("amax", "any", "max"), (1,)),
+    **dict.fromkeys(("all", "amin", "min"), (-1,)),
+    "aminmax": (-1, 1),
+}
+
+
+def peak(call: Call) -> list[Role | None] | None:
+    """The largest or smallest number in a list of edges, or a check that all rows pass.
+
+    Few edits change those. So it counts as a constant, and a guard notices the edits that do.
+    """
+    tensor = call["self"] if call.name in SIGNS else None
+    if tensor is None or (role := call.rowed(tensor)) is None or len(call.tensors) > 1:
+        return None
+    dims = dims_of(call, tensor)
+    is_of_ids = dims == [role.layout.axis] and not tensor.is_floating_point()
+    if len(dims) < tensor.ndim and not is_of_ids:
+        return None
+    if [call.scene.meaning(value) for value in role.values] == [Meaning.GRAPH]:
+        return [None] * len(call.outputs)  # it counts the graphs
+    is_a_measure = tensor.is_floating_point() and role.rows.is_fixed
+    if is_a_measure or any(part.space == Space.GRAPHS for part in role.rows.parts):
+        return None
+    for sign, found in zip(SIGNS[call.name], call.outputs, strict=False):
+        signed = [apply(aten.mul.Scalar, cast(v, torch.float64), sign) for v in role.values]
+        guard_maximum(call, replace(role, values=tuple(signed)), sign * found.double())
+    places = [Unusable()] * (len(call.outputs) - len(SIGNS[call.name]))
+    return [*(None for _ in SIGNS[call.name]), *places]
+
+
+def sum_of_edges(call: Call) -> list[Role] | None:
+    """A sum or a mean over all edges, by way of one for each node."""
+    role = call.rowed(call["self"]) if call.name in ("mean", "sum") else None
+    if role is None or role.rows.is_fixed or role.layout.block > 1:
+        return None
+    if role.layout.axis not in dims_of(call, call["self"]):
+        return None
+    dtype, count = call.result.dtype, call.scene.count(Space.NODES)
+    messages = to_nodes(Rowed(tuple(cast(value, dtype) for value in role.values), role.rows))
+    function = Operation(call.op, call.arguments | {"self": Slot(0, role.layout)})
+    value = _whole(call, function, (total(messages),), call.result)
+    if call.name == "mean":
+        function = Operation(aten.sum.default, {"self": Slot(0)})
+        edges = _whole(call, function, (counted(messages, dtype),), call.result.sum())
+        value = apply(aten.div.Tensor, apply(aten.mul.Scalar, value, count), edges)
+    return [Whole(value)]
+
+
+def as_it_is(call: Call) -> list[Whole]:
+    """Any operation on tensors whose shapes no edit changes can be repeated on the whole graph."""
+    if call.name in COPIES:  # `detach` too, since a slope is to show every effect of a flip
+        return [Whole(call.whole(call["self"]))]
+    selectors = call.tensors
+    if call.name == "index":
+        selectors = [index for index in call.tensors[1:] if index.dtype == torch.bool]
+    is_dynamic = torch.Tag.dynamic_output_shape in call.op.tags
+    if is_dynamic and any(call.role(tensor) is not None for tensor in selectors):
+        raise call.refusal()
+    if any(out.layout != torch.strided for out in call.outputs):
+        raise call.refusal()
+    inputs: list[Value] = []
+
+    def slot(_: str, tensor: Tensor) -> Slot:
+        inputs.append(call.whole(tensor))
+        return Slot(len(inputs) - 1)
+
+    functions = call.operations(slot, [Layout()] * len(call.outputs))
+    pairs = zip(functions, call.outputs, strict=True)
+    return [Whole(_whole(call, function, tuple(inputs), out)) for function, out in pairs]
+
+
+def _whole(call: Call, function: Operation, inputs: tuple[Value, ...], out: Tensor) -> Value:
+    example = example_like(out.shape, out)
+    return Apply(Space.WHOLE, example, inputs, function=function, origin=call.origin)
