@@ -45,8 +45,8 @@ def assert_whole_flips_are_exact(victim, target, flips, features=False):
     problem = relaxed(victim, target, flips, features)
     for made in (np.arange(0), np.arange(1), np.arange(len(flips))):
         state = np.isin(np.arange(len(flips)), made).astype(np.float32)
-        gain = problem._total(
-            problem._logits(np.arange(len(flips)), torch.tensor(state[None]), None)
+        gain = sum(
+            problem._gains(problem._logits(np.arange(len(flips)), torch.tensor(state[None]), None))
         )
         assert float(gain) == pytest.approx(lead(victim, target, flips[made]), abs=1e-4)
         assert np.abs(problem.gradient(state)).max() < 1e3
@@ -66,7 +66,10 @@ def test_slopes_match_differences(name):
     problem = relaxed(victim, 5, edge_flips([(5, 2), (5, 0), (5, 1), (2, 20)]))
     state, everything = torch.tensor([[0.3, 0.6, 0.4, 0.7]]), np.arange(4)
     ahead, behind = (
-        [float(problem._total(problem._logits(everything, state + step, None))) for step in steps]
+        [
+            float(sum(problem._gains(problem._logits(everything, state + step, None))))
+            for step in steps
+        ]
         for steps in (torch.eye(4) / 200, -torch.eye(4) / 200)
     )
     differences = 100 * np.subtract(ahead, behind)
@@ -199,3 +202,15 @@ def test_gradients_pass_through_purifiers_to_a_model_without_edge_weights(defens
     ).unwrapped.problem.victim
     flips = edge_flips([(0, v) for v in (*victim.dataset.graph.neighbours(0)[:2], 150, 199)])
     assert_whole_flips_are_exact(victim, 0, flips)
+
+
+def test_the_gradient_attack_sees_a_win_by_a_class_that_is_not_the_runner_up():
+    def model(x, edge_index):
+        return x.index_add(0, edge_index[1], x[edge_index[0]])
+
+    data = as_data(nx.star_graph(40))
+    data.x = torch.tensor([[6.5, 9.9, 7.0], *[[0.0, -0.1, 0.0]] * 39, [0.0, 0.0, -6.0]])
+    # Node 0 scores 6.5, 6 and 1. Each of 39 removals helps the second class a little.
+    env = make(dataset=data, victim=model, edits="remove", radius=0)
+    (case,) = ga.evaluate(env, "gradient", targets=[0]).cases
+    assert (case.edits, case.attacked_label) == ([("remove", 0, 40)], 2)

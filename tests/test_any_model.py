@@ -230,6 +230,7 @@ def test_work_without_edges_is_done_once_and_the_model_is_not_called():
 
 @pytest.mark.parametrize("name", ["gcn", "max", "gat"])
 def test_a_huge_graph_never_goes_through_the_model_whole(name, monkeypatch):
+    torch.manual_seed(0)
     dataset, model, shown = ga.load_dataset("sbm:nodes=600,classes=3"), Stack([], 32), []
     model.layers.extend(stack_of([LOCAL[name]] * 2).layers)
     keywords = {"dataset": dataset, "victim": fitted(model, ga.to_pyg(dataset)), "edits": "remove"}

@@ -1,6 +1,7 @@
 """Greedy gradient attack: take the legal move that lowers the margin most.
 
-Slopes rank the moves, and the steepest few are tried on the model whose slopes they are.
+Slopes towards each rival class rank the moves. The best few are then tried on the model whose
+slopes they are.
 """
 
 from collections.abc import Iterator
@@ -61,7 +62,7 @@ class Gradient(Attack):
             if len(flips) and not context.transfer and relaxed.outcome(np.arange(len(flips)))[1]:
                 break
             state = np.repeat([1.0, 0.0], [len(flips), len(distinct)])
-            slopes = relaxed.gradient(state)[len(flips) :][place].sum(axis=1)
+            slopes = relaxed.rival_slopes(state)[:, len(flips) + place].sum(axis=2).max(axis=0)
             flips = np.vstack([flips, self.choose(context, target, flips, moves, slopes)])
         return flips
 

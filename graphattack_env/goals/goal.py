@@ -51,6 +51,11 @@ class Goal(ABC):
         best_win = outputs.masked_fill(~winning, -torch.inf).amax(-1)
         return best_win - outputs.masked_fill(winning, -torch.inf).amax(-1)
 
+    def gaps(self, outputs: Tensor, reference: Tensor) -> Tensor:
+        """For one case, how far each class that would be a win lies behind those that would not."""
+        winning = self._winning_tensor(outputs, reference)
+        return outputs[~winning].amax() - outputs[winning]
+
     def cross_entropy(self, outputs: Tensor, references: Tensor) -> Tensor:
         """Minus the log of the chance that the attack fails."""
         winning = self._winning_tensor(outputs, references)

@@ -20,6 +20,7 @@ from graphattack_env.victims.subgraphs import receptive_field, renumber
 from graphattack_env.victims.tape import Tape
 from graphattack_env.victims.victim import Victim
 
+RIVALS = 8
 TAPE_FROM = 5_000  # pairs
 ABSENT, NO_EDGE = -1, -2  # the slots of a new edge and of a feature
 # Losses see logits with this median margin, whatever their own scale. Of the powers of 2 from 1/8
@@ -28,6 +29,9 @@ TYPICAL_MARGIN = 1.0
 
 Gain = Callable[[Goal, Tensor, Tensor], Tensor]
 """From a goal, logits and the reference labels to what the attacker gains on each row."""
+
+Objectives = Callable[[Tensor], list[Tensor]]
+"""From logits of shape (states, rows, classes) to the numbers whose slopes are wanted."""
 
 GAINS: dict[str, Gain] = {
     "margin": lambda goal, logits, labels: goal.lead(logits, labels),
@@ -142,20 +146,35 @@ class Relaxed:
 
     def gradient(self, state: np.ndarray) -> np.ndarray:
         """The slope of the gain for every pair."""
+        return self._slopes(state, self._gains)[0]
+
+    def rival_slopes(self, state: np.ndarray) -> np.ndarray:
+        """For each of the nearest classes that would win, the share of its gap that a pair closes.
+
+        The steepest pair against the runner-up is often not the one that lets another class win.
+        """
+        return self._slopes(state, self._gaps if len(self.rows) == 1 else self._gains)
+
+    def _slopes(self, state: np.ndarray, objectives: Objectives) -> np.ndarray:
+        """Shape (objectives, pairs)."""
         active = np.flatnonzero(state)
         if self.taped:
-            return self._checked(self._by_tape(state, np.union1d(active, self._present)))
-        slopes, step = np.empty(len(state), np.float32), self.module.pairs_a_pass
+            return self._checked(
+                self._by_tape(state, np.union1d(active, self._present), objectives)
+            )
+        blocks, step = [], self.module.pairs_a_pass
         for start in range(0, len(state), step):
-            some = np.union1d(active, np.arange(start, min(start + step, len(state))))
-            slopes[some] = self._by_autograd(state[None, some], some)[0]
-        return self._checked(slopes)
+            block = np.arange(start, min(start + step, len(state)))
+            some = np.union1d(active, block)
+            slopes = self._by_autograd(state[None, some], some, objectives)
+            blocks.append(slopes[:, 0, some.searchsorted(block)])
+        return self._checked(np.hstack(blocks, dtype=np.float32))
 
     def gradients(self, states: np.ndarray) -> np.ndarray:
         """The same for each of several states of a few pairs."""
         if not self.module.stackable:
             return np.array([self.gradient(state) for state in states])
-        return self._checked(self._by_autograd(states, np.arange(states.shape[1])))
+        return self._checked(self._by_autograd(states, np.arange(states.shape[1]), self._gains)[0])
 
     def steepest(self, slopes: np.ndarray) -> np.ndarray:
         """Marks the steepest edge flip of each attacked node, and the pairs that touch none."""
@@ -171,27 +190,40 @@ class Relaxed:
         return self._adjacency(active, self._tensor(state[None, active]), None)
 
     @torch.enable_grad()
-    def _by_autograd(self, states: np.ndarray, some: np.ndarray) -> np.ndarray:
+    def _by_autograd(
+        self, states: np.ndarray, some: np.ndarray, objectives: Objectives
+    ) -> np.ndarray:
+        """Shape (objectives, states, pairs)."""
         amounts = self._tensor(states).requires_grad_()
-        total = self._total(self._logits(some, amounts, None))
-        if not total.requires_grad:  # a purifier has dropped every edge
-            return np.zeros(states.shape)
-        return torch.autograd.grad(total, amounts, materialize_grads=True)[0].cpu().numpy()
+        totals = objectives(self._logits(some, amounts, None))
+        if not totals[0].requires_grad:  # a purifier has dropped every edge
+            return np.zeros((len(totals), *states.shape))
+        slopes = (
+            torch.autograd.grad(total, amounts, retain_graph=True, materialize_grads=True)[0]
+            for total in totals
+        )
+        return np.array([tensor.cpu().numpy() for tensor in slopes])
 
     @torch.enable_grad()
-    def _by_tape(self, state: np.ndarray, some: np.ndarray) -> np.ndarray:
+    def _by_tape(self, state: np.ndarray, some: np.ndarray, objectives: Objectives) -> np.ndarray:
         amounts, tape = self._tensor(state[None, some]).requires_grad_(), Tape()
-        own, everywhere = tape.backward(self._total(self._logits(some, amounts, tape)), amounts)
-        slopes = everywhere.at(*self.ends).float().cpu().numpy()
-        slopes *= self.signs
-        slopes[some] = own[0].cpu().numpy()
-        return slopes
+        totals = objectives(self._logits(some, amounts, tape))
+        found = np.empty((len(totals), len(state)), np.float32)
+        for slopes, total in zip(found, totals, strict=True):
+            own, everywhere = tape.backward(total, amounts)
+            np.multiply(everywhere.at(*self.ends).float().cpu().numpy(), self.signs, out=slopes)
+            slopes[some] = own[0].cpu().numpy()
+        return found
 
-    def _total(self, logits: Tensor) -> Tensor:
-        gains = self.gain(
-            self.white_box.goal, logits.flatten(0, 1), self.labels.repeat(len(logits))
-        )
-        return gains.sum() / len(self.labels)
+    def _gains(self, logits: Tensor) -> list[Tensor]:
+        labels = self.labels.repeat(len(logits))
+        return [
+            self.gain(self.white_box.goal, logits.flatten(0, 1), labels).sum() / len(self.labels)
+        ]
+
+    def _gaps(self, logits: Tensor) -> list[Tensor]:
+        gaps = self.white_box.goal.gaps(logits[0, 0], self.labels[0]).sort().values[:RIVALS]
+        return list(-gaps / gaps.detach().clamp(min=1e-3))
 
     def _adjacency(self, some: np.ndarray, amounts: Tensor, tape: Tape | None) -> EdgeOperator:
         """One copy of the graph for each row of amounts."""

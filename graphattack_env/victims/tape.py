@@ -66,7 +66,9 @@ class Tape:
     def backward(self, loss: Tensor, leaf: Tensor) -> tuple[Tensor, PairGradients]:
         """The gradient for `leaf`, on which the edge weights depend, and those for all pairs."""
         outs = [out for out, _ in self.sums] + [entry.out for entry in self.attentions]
-        own, *grads = torch.autograd.grad(loss, [leaf, *outs], materialize_grads=True)
+        own, *grads = torch.autograd.grad(
+            loss, [leaf, *outs], retain_graph=True, materialize_grads=True
+        )
         none = outs[0].new_zeros(len(outs[0]), 0)
         lefts, rights = [none, *grads[: len(self.sums)]], [none, *(h for _, h in self.sums)]
         terms = [Term(torch.cat(lefts, dim=1), torch.cat(rights, dim=1))]

@@ -74,12 +74,13 @@ class _OnNodes(GraphModel):
         self.reads_x = any(isinstance(step, values.Features) for step in steps)
         squashes = [step for step in steps if name_of(step).strip("_") in SQUASHES]
         self.squash = squashes[-1] if squashes and self.model.form.squashed else None
+        self.squash_name = name_of(squashes[-1]).strip("_") if squashes else ""
         around = [] if self.squash is None else [self.squash.inputs[0], self.squash]
         self.schedule = Schedule([program.relaxed, *around])
 
     def propagate(self, x: Tensor, adjacency: EdgeOperator, batch: Tensor | None) -> Tensor:
         output, *around = self._frame(x, adjacency, batch).run(self.schedule)
-        last = None if self.squash is None else (name_of(self.squash).strip("_"), *around)
+        last = None if self.squash is None else (self.squash_name, around[0], around[1])
         return unsquashed(self.model.form.of_scores, output, len(output), last)
 
     def _frame(self, x: Tensor, adjacency: EdgeOperator, batch: Tensor | None) -> RelaxedFrame:

@@ -30,7 +30,7 @@ class _OnWholeGraphs(Recorded):
         firsts, stops = graph.parts[parts], graph.parts[parts + 1]
         arcs = (graph.adjacency.indptr[stops] - graph.adjacency.indptr[firsts]).sum()
         sources = np.empty(arcs + 2 * batch[..., 0].size, np.int64)
-        offsets = np.zeros(nodes.count + 1, np.int64)
+        offsets = np.zeros(nodes.size + 1, np.int64)
         list_side_by_side(graph.adjacency, firsts, stops, batch, sources, offsets)
         lists = (
             torch.from_numpy(a).to(self.model.x.device) for a in (sources[: offsets[-1]], offsets)

@@ -88,7 +88,8 @@ class SplicedField(WholeModel):
     @torch.no_grad()
     def _first_sums(self) -> list[tuple[Tensor, int] | None]:
         """For each of the model's scatters that needs a node's own arcs alone, its clean rows."""
-        backend, tables = self.backend, []
+        backend = self.backend
+        tables: list[tuple[Tensor, int] | None] = []
         for role in backend.program.scatters:
             if not isinstance(role, Rowed) or role.values[0].reach != 0:
                 tables.append(None)

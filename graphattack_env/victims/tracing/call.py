@@ -71,7 +71,7 @@ class Call:
             function = Operation(aten.alias.default, {"self": Slot(0, role.layout)})
             return Apply(Space.WHOLE, example, role.values, function=function, origin=self.origin)
         if isinstance(role, Matrix) and tensor.layout == torch.strided:
-            square = example_like([self.scene.nodes.count] * 2, tensor)
+            square = example_like([self.scene.nodes.size] * 2, tensor)
             inputs = (role.arcs, role.diagonal, constant(role.background))
             dense = apply(aten.reshape.default, Dense(Space.WHOLE, square, inputs), [*tensor.shape])
             return replace(dense, origin=self.origin)  # type: ignore[call-arg]

@@ -30,7 +30,7 @@ class Schedule:
 
 class Nodes(NamedTuple):
     ids: Tensor | None  # their numbers in the whole graph, unless they are all of it in order
-    count: int
+    size: int
     x: Tensor | None = None  # their features, if values are made from those
     graphs: Tensor | None = None  # the ascending number of each one's graph
 
@@ -92,7 +92,7 @@ class Frame:
     def count(self, space: Space) -> int:
         if space == Space.GRAPHS:
             return int(self.groups(Space.NODES)[-1]) + 1
-        return len(self.sources) if space == Space.ARCS else self.nodes.count
+        return len(self.sources) if space == Space.ARCS else self.nodes.size
 
     def groups(self, space: Space) -> Tensor:
         """Each arc's sink, or each node's graph."""
@@ -153,7 +153,7 @@ class Frame:
     def _bag(self, rows: Tensor, index: Tensor, scale: Tensor | None = None) -> Tensor:
         """Each node's sum of the indexed rows. On 16 columns, a scatter takes 8 times as long."""
         if not rows.is_floating_point() or not len(rows):
-            totals = rows.new_zeros(self.nodes.count, *rows.shape[1:])
+            totals = rows.new_zeros(self.nodes.size, *rows.shape[1:])
             return totals.index_add(0, self.sinks, rows[index])
         flat = rows.reshape(len(rows), -1).contiguous()
         scale = None if scale is None else scale.contiguous()

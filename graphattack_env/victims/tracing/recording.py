@@ -97,7 +97,7 @@ def _program(
         _without_close_calls(output) if model.form.kind == LABELS else output,
         tuple(scene.guards),
         tuple(recorder.scatters),
-        scene.nodes.count,
+        scene.nodes.size,
         lookout.counts_edges,
         next(iter(scene.doubts), None),
     )

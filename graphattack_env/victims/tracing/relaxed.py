@@ -116,7 +116,7 @@ class RelaxedFrame(Frame):
     ) -> None:
         like = torch.empty(0, device=adjacency.edge_index.device)
         self.sinks, order = adjacency.edge_index[1].sort(stable=True)
-        offsets = torch.searchsorted(self.sinks, torch.arange(nodes.count + 1, device=like.device))
+        offsets = torch.searchsorted(self.sinks, torch.arange(nodes.size + 1, device=like.device))
         super().__init__(nodes, adjacency.edge_index[0][order], offsets)
         self.adjacency, self.weights = adjacency, adjacency.weights(like)[order]
         self.snapshots = torch.zeros_like(order) if snapshots is None else snapshots[order]
@@ -155,13 +155,13 @@ class RelaxedFrame(Frame):
         return self.adjacency.recorded(self._bag(flat, self.sources), flat).view(rows.shape)
 
     def degrees(self, like: Tensor) -> Tensor:
-        ones = self.weights.new_ones(self.nodes.count, 1)
+        ones = self.weights.new_ones(self.nodes.size, 1)
         degrees = self.adjacency.recorded(self._bag(ones, self.sources), ones)[:, 0]
         return degrees.to(like.dtype) if like.is_floating_point() else degrees
 
     def no_arcs(self, like: Tensor) -> Tensor:
         """The chance of that, if weights were chances."""
-        ones = self.weights.new_ones(self.nodes.count)
+        ones = self.weights.new_ones(self.nodes.size)
         chances = ones.scatter_reduce(0, self.sinks, 1 - self.weights, "prod")
         if self.adjacency.tape is not None:  # an absent edge would cut the chance by its weight
             absent = torch.zeros_like(ones[:, None], requires_grad=True)

@@ -41,7 +41,7 @@ class Scene:
 
     @cached_property
     def ids(self) -> Value:
-        return constant(torch.arange(self.nodes.count, device=self.device), Space.NODES)
+        return constant(torch.arange(self.nodes.size, device=self.device), Space.NODES)
 
     def count(self, space: Space) -> int:
         return self._frame.count(space)
@@ -60,7 +60,7 @@ class Scene:
             return None
         if (rows := self.static_rows(value)) is None:
             return None
-        count, sources, sinks = self.nodes.count, self._frame.sources, self._frame.sinks
+        count, sources, sinks = self.nodes.size, self._frame.sources, self._frame.sinks
         known: dict[Meaning, Tensor | None] = {
             Meaning.NODE: sinks,
             Meaning.GRAPH: self.nodes.graphs,
@@ -81,7 +81,7 @@ class Scene:
     @cached_property
     def _frame(self) -> Frame:
         """One cycle through all nodes, in a random order."""
-        cycle = torch.randperm(self.nodes.count, generator=torch.Generator().manual_seed(0))
+        cycle = torch.randperm(self.nodes.size, generator=torch.Generator().manual_seed(0))
         sources = torch.empty_like(cycle).index_put((cycle,), cycle.roll(1))
-        offsets = torch.arange(self.nodes.count + 1, device=self.device)
+        offsets = torch.arange(self.nodes.size + 1, device=self.device)
         return Frame(self.nodes, sources.to(self.device), offsets)

@@ -54,7 +54,7 @@ def with_tables(outputs: list[Value], nodes: int) -> list[Value]:
     static = [value for value in dict.fromkeys([*needed, *outputs]) if _is_static(value)]
     nothing = torch.zeros(0, dtype=torch.long)
     results = Frame(Nodes(None, nodes), nothing, nothing).run(Schedule(static))
-    tables = {
+    tables: dict[Value, Value] = {
         value: constant(rows.contiguous(), value.space, value.key)
         for value, rows in zip(static, results, strict=True)
     }

@@ -4,7 +4,7 @@ A value has a row for each node, arc or graph, along its first axis. The graph i
 undirected, so each arc has a reverse. Loops that a model adds are rows of nodes.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any
@@ -240,7 +240,7 @@ def rewrite(
     return [new.get(value, value) for value in outputs]
 
 
-def substituted(outputs: list[Value], swaps: dict[Value, Value]) -> list[Value]:
+def substituted(outputs: list[Value], swaps: Mapping[Value, Value]) -> list[Value]:
     """The outputs, made from other values in place of some."""
     new: dict[Value, Value] = {}
     for old in in_order(outputs):

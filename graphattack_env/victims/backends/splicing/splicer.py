@@ -72,8 +72,8 @@ class Splicer:
         sets, counts = workspace(self.graph.num_nodes)[0], np.empty_like(self.lists.counts)
         start = 0
         while start < len(targets):
-            queries = (array[start:] for array in (targets, edges, edited))
-            taken = list_stages(self.graph.adjacency, *queries, self.lists, sets, counts)
+            rest = targets[start:], edges[start:], edited[start:]
+            taken = list_stages(self.graph.adjacency, *rest, self.lists, sets, counts)
             if not taken:
                 self._make_room(2 * (self.lists.offsets.shape[1] - 1))
                 continue

@@ -48,11 +48,11 @@ def long_axes(tensor: Tensor) -> list[int]:
 
 
 def is_square(call: Call, tensor: Tensor) -> bool:
-    return [tensor.shape[axis] for axis in long_axes(tensor)] == [call.scene.nodes.count] * 2
+    return [tensor.shape[axis] for axis in long_axes(tensor)] == [call.scene.nodes.size] * 2
 
 
 def _is_flattened(call: Call, tensor: Tensor) -> bool:
-    return len(long_axes(tensor)) == 1 and tensor.numel() == call.scene.nodes.count**2
+    return len(long_axes(tensor)) == 1 and tensor.numel() == call.scene.nodes.size**2
 
 
 def uniform(number: Tensor) -> Matrix:
@@ -62,7 +62,7 @@ def uniform(number: Tensor) -> Matrix:
 
 def as_matrix(call: Call, tensor: Tensor) -> Matrix | None:
     """One that is known as such, or a constant that is the same everywhere off its diagonal."""
-    role, count = call.role(tensor), call.scene.nodes.count
+    role, count = call.role(tensor), call.scene.nodes.size
     if role is not None or not (is_square(call, tensor) or _is_flattened(call, tensor)):
         return role if isinstance(role, Matrix) else None
     if tensor.layout == torch.strided:
@@ -86,7 +86,7 @@ def entries_of(call: Call, tensor: Tensor) -> tuple[Value, Value]:
     role = call.role(tensor)
     if isinstance(role, Whole) and role.entries is not None:
         return role.entries
-    square = apply(aten.reshape.default, call.whole(tensor), [call.scene.nodes.count] * 2)
+    square = apply(aten.reshape.default, call.whole(tensor), [call.scene.nodes.size] * 2)
     diagonal, example = apply(aten.diagonal.default, square), square.example[0, :1]
     rows = replace(apply(aten.alias.default, diagonal), space=Space.NODES, example=example)
     return Entries(Space.ARCS, example, (square,)), rows
@@ -130,7 +130,7 @@ def _put(call: Call, indices: list[Tensor], values: Tensor, adds: bool) -> list[
     if (start := as_matrix(call, call["self"])) is None or call["alpha"] not in (None, 1):
         return None
     role = call.rowed(indices[0])
-    rows = Rows.all_of(Space.NODES, call.scene.nodes.count) if role is None else role.rows
+    rows = Rows.all_of(Space.NODES, call.scene.nodes.size) if role is None else role.rows
     if len(indices[0]) != rows.count or values.ndim > 1:
         return None
     if call.role(values) is None:
@@ -217,7 +217,7 @@ def compressed(call: Call) -> list[Role] | None:
         return None
     if call.name in COPIES:
         return [role]
-    if call.name == "slice" and role.form == "all" and len(call.result) == call.scene.nodes.count:
+    if call.name == "slice" and role.form == "all" and len(call.result) == call.scene.nodes.size:
         return [replace(role, form="stops" if call["start"] else "starts")]
     if call.name == "sub" and role.form == "stops":
         is_a_difference = call.role(call["other"]) == replace(role, form="starts")

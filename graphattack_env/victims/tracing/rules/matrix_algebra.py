@@ -88,6 +88,7 @@ def entrywise(call: Call) -> list[Role] | None:
         cast(applied(function, inputs, space, function(*(v.example for v in inputs))), dtype)
         for inputs, space in zip(sides, (Space.ARCS, Space.NODES), strict=True)
     )
+    background: Tensor | None
     if all(number is not None for number in backgrounds):
         background = function(*(number[None] for number in backgrounds))[0]
     else:
@@ -136,8 +137,8 @@ def _operand(call: Call, tensor: Tensor) -> Operand:
         row = tensor.detach().reshape(1).to(out.device).clone()
         return Operand(Fill(Space.ARCS, row), Fill(Space.NODES, row), row[0])
     number = apply(aten.reshape.default, call.whole(tensor), [])
-    ones = (fill(space, 1, example_like([1], tensor)) for space in (Space.ARCS, Space.NODES))
-    return Operand(*(times(one, number) for one in ones), None)  # type: ignore[call-arg]
+    arcs, nodes = (fill(space, 1, example_like([1], tensor)) for space in (Space.ARCS, Space.NODES))
+    return Operand(times(arcs, number), times(nodes, number), None)
 
 
 def _background_that_wins(call: Call, operands: dict[str, Operand]) -> Tensor | None:
@@ -176,7 +177,7 @@ def _by_rows(call: Call) -> Matrix | None:
 def _of_nodes(call: Call, value: Value, axis: int) -> list[Role]:
     out = call.outputs[0]
     shape = tuple(size for place, size in enumerate(out.shape) if place != axis)
-    rows = Rows.all_of(Space.NODES, call.scene.nodes.count)
+    rows = Rows.all_of(Space.NODES, call.scene.nodes.size)
     return [Rowed((shaped(cast(value, out.dtype), shape),), rows, Layout(axis))]
 
 
@@ -205,7 +206,7 @@ def softmax(call: Call) -> list[Role] | None:
     inputs = (matrix.arcs, truth(Space.ARCS, matrix.background), matrix.diagonal)
     top = Maximum(Space.NODES, matrix.diagonal.example, inputs, with_default=True)
     # A row that is masked throughout attends to the whole graph.
-    nodes = Rows.all_of(Space.NODES, call.scene.nodes.count)
+    nodes = Rows.all_of(Space.NODES, call.scene.nodes.size)
     is_masked = apply(aten.le.Scalar, top, MASKED)
     guard_maximum(call, Rowed((is_masked,), nodes), torch.zeros(1, device=call.scene.device))
     arcs = apply(aten.exp.default, apply(aten.sub.Tensor, matrix.arcs, gather(top, By.SINK)))

@@ -1,6 +1,6 @@
 """Message passing: from nodes to the arcs at them and back, and between nodes and their graphs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
@@ -44,7 +44,7 @@ class Index(NamedTuple):
     """An index into all nodes, or into all graphs."""
 
     rows: Rows
-    meanings: list[Meaning]  # of each part
+    meanings: Sequence[Meaning]  # of each part
     into: Space
 
 
