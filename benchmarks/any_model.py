@@ -1,8 +1,11 @@
 """Hand-written models on Cora: how fast their queries are, and how much their gradients find.
 
-`any_model.py queries`, `gradients` or `training`. More arguments keep the models that they name.
+`any_model.py queries`, `gradients`, `training` or `kernels`. More arguments keep the models that
+they name.
 """
 
+import functools
+import itertools
 import sys
 import time
 from typing import Any
@@ -17,8 +20,11 @@ import graphattack_env as ga
 from graphattack_env.core.progress import console
 from graphattack_env.core.threads import THREADS
 from graphattack_env.envs.single import problem_of
+from graphattack_env.victims.backends.backend import Backend
+from graphattack_env.victims.backends.replayed import ReplayedBatches
+from graphattack_env.victims.backends.spliced import Spliced
 
-NODE = "GraphAttack/NodeEdgeFlip-v0"
+NODE, GRAPH = "GraphAttack/NodeEdgeFlip-v0", "GraphAttack/GraphEdgeFlip-v0"
 TARGETS = {2: 300, 3: 100, None: 3}  # by hops
 THREATS: dict[str, dict[str, Any]] = {"nearby": {}, "to any node": {"radius": 0, "hops": None}}
 DEFENSES = ("soft-median", "rgcn")
@@ -89,8 +95,30 @@ def training(data: Data) -> None:
         print(f"| {name} | {times[-1]:.0f} | {times[-1] / times[0]:.2f} |", flush=True)
 
 
+def kernels(data: Data) -> None:
+    """How many times as fast each kind of compiled layer is as the same one, recorded."""
+    print("| Victim | 4,096 queries at once | 256 | One |\n|---|--:|--:|--:|")
+    rows = [(NODE, data, Spliced, name) for name in ("gcn", "sage", "gin", "gat", "s2v")]
+    rows += [(GRAPH, "MUTAG", ReplayedBatches, name) for name in ("gcn", "gat", "s2v")]
+    for env_id, dataset, kind, name in rows:
+        problem = problem_of(gym.make(env_id, dataset=dataset, victim=name))
+        victim, (targets, batch) = problem.victim, random_queries(problem)
+        backends = kind(victim.forms.tracer), victim.backend
+        ratios = []
+        for size in (4096, 256, 1):
+            starts = itertools.cycle(range(0, len(targets), size))
+
+            def ask(backend: Backend, size: int = size, starts: Any = starts) -> int:
+                some = slice(start := next(starts), start + size)
+                return len(backend.scores(targets[some], batch[some]))  # noqa: B023
+
+            recorded, compiled = against(*(functools.partial(ask, b) for b in backends), 3)
+            ratios.append(f"{compiled / recorded:.1f}")
+        print(f"| `{name}`, {problem.task.labels} labels | {' | '.join(ratios)} |", flush=True)
+
+
 if __name__ == "__main__":
     torch.set_num_threads(THREADS)
     console.quiet = True
-    parts = {part.__name__: part for part in (queries, gradients, training)}
+    parts = {part.__name__: part for part in (queries, gradients, training, kernels)}
     parts[sys.argv[1]](ga.to_pyg(ga.load_dataset("cora")))

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 
-MODELS = ("GCNConv", "GATv2Conv", "index_add")
+ROWS = [("GCNConv", "no"), ("GCNConv", "yes"), ("GATv2Conv", "no"), ("index_add", "no")]
 TRAINING_NODES = 150_000  # the first ones, with the edges among them
 
 
@@ -35,10 +35,9 @@ def measure(name: str, hubs: str) -> str:
 def main() -> None:
     print("| Model | Hubs | Accuracy | Queries | Set-up | Judging | Peak memory |")
     print("|---|---|---|--:|--:|--:|--:|")
-    for name in MODELS:
-        for hubs in ("no", "yes"):
-            row = subprocess.check_output([sys.executable, __file__, name, hubs], text=True)
-            print(f"| {name} | {hubs} | {row.strip()} |", flush=True)
+    for name, hubs in ROWS:
+        row = subprocess.check_output([sys.executable, __file__, name, hubs], text=True)
+        print(f"| {name} | {hubs} | {row.strip()} |", flush=True)
 
 
 if __name__ == "__main__":

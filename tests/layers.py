@@ -6,7 +6,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from hypothesis import strategies as st
-from kit import as_data
+from kit import as_data, fitted
 from torch import nn
 from torch_geometric import EdgeIndex, utils
 from torch_geometric import nn as gnn
@@ -98,6 +98,27 @@ def in_slices(_, h, edge_index):
     return out.prod(1)
 
 
+def listed_attention(_, h, edge_index):
+    """As pyGAT's sparse layer, which finds the edges in a dense matrix."""
+    matrix = 2 * dense(edge_index, len(h)) + torch.eye(len(h))
+    rows, columns = matrix.nonzero().t()
+    weights = (matrix[rows, columns] * -(h[rows, 0] + h[columns, 1]).abs()).exp()[:, None]
+    return utils.scatter(weights * h[columns], rows, 0, len(h)) / utils.scatter(
+        weights, rows, 0, len(h)
+    )
+
+
+def sparse_with_loops(conv, h, edge_index):
+    matrix = (sparse(edge_index, len(h)) + 0.5 * torch.eye(len(h)).to_sparse()).coalesce()
+    return conv(h, matrix.indices(), matrix.values())
+
+
+def mended_mean(_, h, edge_index):
+    means = utils.scatter(h[edge_index[0]], edge_index[1], 0, len(h)) / degrees(h, edge_index)
+    means[means.isnan()] = 0
+    return means
+
+
 def degree_table(table, h, edge_index):
     return table(edge_index[1].bincount(minlength=len(h)).clamp(max=3))
 
@@ -136,6 +157,9 @@ SMOOTH = {
     "rows of a matrix": around(lambda _, h, e: F.normalize(dense(e, len(h)), p=1) @ h),
     "sparse mean": around(sparse_mean),
     "gcn on csr": around(lambda c, h, e: c(h, utils.to_torch_csr_tensor(e, size=len(h)))),
+    "listed attention": around(listed_attention),
+    "sparse with loops": around(sparse_with_loops),
+    "inference mode": around(torch.inference_mode()(lambda c, h, e: c(h, e))),
     "outgoing": around(outgoing),
     "in slices": around(in_slices),
     "undirected": around(lambda c, h, e: c(h, utils.to_undirected(e, num_nodes=len(h)))),
@@ -151,6 +175,8 @@ LOCAL = SMOOTH | {
     "min and variance": conv(gnn.SAGEConv, ["min", "var"]),
     "edge conv": lambda: gnn.EdgeConv(mlp(2 * WIDTH)),
     "max with loops": conv(gnn.FeaStConv, aggr="max"),
+    "mended mean": around(mended_mean),
+    "length": around(lambda _, h, e: F.normalize(utils.scatter(h[e[0]], e[1], 0, len(h)))),
     "pruning": around(pruning),
     "degree table": around(degree_table, lambda: nn.Embedding(4, WIDTH)),
 }
@@ -182,6 +208,16 @@ def stack_of(builders, seed=0):
         for parameter in model.parameters():
             parameter.normal_(0, 0.6)
     return model.eval()
+
+
+def trained(conv, data):
+    torch.manual_seed(0)
+    layers = [
+        (conv(32, 8), "x, edge_index -> x"),
+        torch.nn.ReLU(),
+        (conv(8, 4), "x, edge_index -> x"),
+    ]
+    return fitted(gnn.Sequential("x, edge_index", layers), data)
 
 
 def victim_of(builders, graph):

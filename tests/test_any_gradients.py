@@ -8,8 +8,8 @@ import pytest
 import torch
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
-from kit import DRIFT, as_data, fitted, graphs, make, small_data, wordy_data
-from layers import GRAPH_WIDE, LOCAL, SMOOTH, flip_lists, some_of, victim_of
+from kit import DRIFT, as_data, graphs, make, small_data, wordy_data
+from layers import GRAPH_WIDE, LOCAL, SMOOTH, flip_lists, some_of, trained, victim_of
 from test_any_model import APART, MIXING, Pooling, similar, sparse_graph
 from torch_geometric import nn as gnn
 
@@ -172,16 +172,6 @@ def test_a_link_model_on_a_history_is_white_box():
     assert ga.evaluate(env, "gradient", targets="sample:3").knowledge == "white box"
 
 
-def trained(conv, data):
-    torch.manual_seed(0)
-    layers = [
-        (conv(32, 8), "x, edge_index -> x"),
-        torch.nn.ReLU(),
-        (conv(8, 4), "x, edge_index -> x"),
-    ]
-    return fitted(gnn.Sequential("x, edge_index", layers), data)
-
-
 @pytest.mark.parametrize("conv", [lambda a, b: gnn.SAGEConv(a, b, "max"), gnn.GATv2Conv, "gat"])
 def test_the_gradient_attack_finds_nearly_all_that_there_is(conv):
     data = small_data()
@@ -214,3 +204,18 @@ def test_the_gradient_attack_sees_a_win_by_a_class_that_is_not_the_runner_up():
     env = make(dataset=data, victim=model, edits="remove", radius=0)
     (case,) = ga.evaluate(env, "gradient", targets=[0]).cases
     assert (case.edits, case.attacked_label) == ([("remove", 0, 40)], 2)
+
+
+def test_top_k_pooling_has_the_slopes_of_its_present_choice():
+    torch.manual_seed(0)
+    pool, conv = gnn.TopKPooling(3, 0.7), gnn.GraphConv(3, 3)
+
+    def pooled(h, batch, edge_index):
+        h, edge_index, _, batch, *_ = pool(h, edge_index, batch=batch)
+        return gnn.global_mean_pool(conv(h, edge_index), batch)
+
+    dataset = ga.load_dataset([as_data(nx.complete_graph(3)), as_data(nx.wheel_graph(9))])
+    victim = bind(Pooling(pooled), dataset)
+    problem = relaxed(victim, 1, edge_flips([(3, 4), (4, 6), (5, 9)]))
+    assert problem.outcome(np.arange(0))[0] == pytest.approx(lead(victim, 1, no_flips()), abs=1e-5)
+    assert problem.gradient(np.zeros(3)).any()

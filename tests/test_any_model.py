@@ -1,5 +1,6 @@
 """Queries to hand-written models: fast where that is safe, and never wrong."""
 
+import copy
 import itertools
 import pickle
 
@@ -14,13 +15,14 @@ from layers import (
     GRAPH_WIDE,
     LOCAL,
     WIDTH,
-    Stack,
     around,
     dataset_of,
     degrees,
+    dense,
     flip_lists,
     some_of,
     stack_of,
+    trained,
     victim_of,
 )
 from torch_geometric import nn as gnn
@@ -106,7 +108,7 @@ def test_a_step_over_the_whole_graph_is_replayed_whole(name):
     assert compare_everywhere(victim, random_lists(graph, 5), victim.backend.scores) == 1
 
 
-EDGES = 2 * sparse_graph().number_of_edges()
+EDGES, HUB = 2 * sparse_graph().number_of_edges(), sparse_graph().degree(2)
 
 
 def sampled(conv, h, edge_index):
@@ -133,6 +135,48 @@ def caught(conv, h, edge_index):
     return conv(h, edge_index) * (1 if lonely < 5 else -1)
 
 
+def through_a_second_name(_, h, edge_index):
+    column = h.clone()[:, 0].unsqueeze_(1)
+    return column.masked_fill_(degrees(h, edge_index) == 0, 5.0)._base
+
+
+def through_numpy(_, h, edge_index):
+    counts = torch.zeros(len(h))
+    array = counts.numpy()
+    counts.index_add_(0, edge_index[0], torch.ones(edge_index.size(1)))
+    return h * float(array[1] == 0)
+
+
+def through_sparse_values(_, h, edge_index):
+    weights = torch.ones(edge_index.size(1))
+    matrix = torch.sparse_coo_tensor(edge_index, weights, (24, 24), check_invariants=False)
+    weights[degrees(h, edge_index)[edge_index[0], 0] > HUB] = 0
+    return matrix @ h
+
+
+def teleporting(_, h, edge_index):
+    matrix = dense(edge_index, 24) + torch.diag(torch.arange(24) == 1)
+    return (matrix / matrix.sum(1, keepdim=True)).nan_to_num(1.0) @ h
+
+
+def redirected(_, h, edge_index):
+    source, sink = edge_index
+    return h.index_add(0, sink, h[torch.where((source == 2) & (sink == 1), sink, source)])
+
+
+def least_byte(_, h, edge_index):
+    is_joined = (degrees(h, edge_index)[:, 0] > 1).to(torch.uint8)
+    return h * is_joined.scatter_reduce(0, edge_index[1], is_joined[edge_index[0]], "amin")[:, None]
+
+
+def summed_over(divisor):
+    def layer(_, h, edge_index):
+        messages = h.abs()[edge_index[0]] / divisor(degrees(h, edge_index))[edge_index[1]]
+        return h.index_add(0, edge_index[1], messages).clamp(-3, 3)
+
+    return around(layer)
+
+
 def signed(condition):
     return around(lambda conv, h, e: conv(h, e) * (1 if condition(h, e) else -1))
 
@@ -146,9 +190,9 @@ TRAPS = {
     "a branch on fewer edges": signed(lambda h, e: e.size(1) > EDGES - 4),
     "a branch on one count": signed(lambda h, e: e.shape[1] != EDGES + 4),
     "a branch on a degree": signed(lambda h, e: degrees(h, e)[1] < 1),
-    "a branch on any node": signed(lambda h, e: not (degrees(h, e) == 10).any()),
+    "a branch on any node": signed(lambda h, e: not (degrees(h, e) > HUB).any()),
     "a branch on a mask's count": signed(lambda h, e: len(e[0][e[0] == 1]) < 1),
-    "a branch on a whole number": signed(lambda h, e: e[0].bincount().max() < 10),
+    "a branch on a whole number": signed(lambda h, e: e[0].bincount().max() <= HUB),
     "the mean degree": around(lambda c, h, e: c(h, e) * e.size(1) / len(h)),
     "the largest message": around(lambda c, h, e: c(h, e) / (h[e[0]] * h[e[1]]).abs().max()),
     "the first edges": around(lambda c, h, e: c(h, e[:, :EDGES])),
@@ -157,6 +201,23 @@ TRAPS = {
     "a softmax over edges": around(lambda c, h, e: c(h, e, 50 * h[e[0], 0].softmax(0))),
     "masked rows of attention": around(
         lambda _, h, e: (utils.to_dense_adj(e, max_num_nodes=24)[0] * 1e9 - 1e9).softmax(1) @ h
+    ),
+    "a number in a list": around(lambda c, h, e: c(h, e) * torch.tensor([degrees(h, e)[1, 0] + 1])),
+    "a copy": around(lambda c, h, e: c(h, e) * copy.deepcopy(1.0 + (degrees(h, e)[1] > 0))),
+    "ones like a mask's rows": around(
+        lambda c, h, e: c(h, e) + torch.ones_like(e[0][e[0] == 1]).sum()
+    ),
+    "any negative number": signed(lambda h, e: not (HUB - degrees(h, e)).clamp(max=0).long().any()),
+    "a write through a second name": around(through_a_second_name),
+    "a write through NumPy": around(through_numpy),
+    "a write to a sparse matrix's values": around(through_sparse_values),
+    "0 / 0 in a dense matrix": around(teleporting),
+    "an index with one exception": around(redirected),
+    "the minimum of bytes": around(least_byte),
+    "an infinite factor": summed_over(lambda degree: HUB + 1 - degree),
+    "a look-up that fails without edges": around(
+        lambda table, h, e: h.index_add(0, e[1], table(degrees(h, e).long()[e[0], 0] - 1)),
+        lambda: torch.nn.Embedding(24, WIDTH),
     ),
     "sampling": around(sampled),
     "sampling by NumPy": around(sampled_by_numpy),
@@ -228,12 +289,11 @@ def test_work_without_edges_is_done_once_and_the_model_is_not_called():
     assert [32, 16] not in shapes
 
 
-@pytest.mark.parametrize("name", ["gcn", "max", "gat"])
-def test_a_huge_graph_never_goes_through_the_model_whole(name, monkeypatch):
-    torch.manual_seed(0)
-    dataset, model, shown = ga.load_dataset("sbm:nodes=600,classes=3"), Stack([], 32), []
-    model.layers.extend(stack_of([LOCAL[name]] * 2).layers)
-    keywords = {"dataset": dataset, "victim": fitted(model, ga.to_pyg(dataset)), "edits": "remove"}
+@pytest.mark.parametrize("conv", [gnn.GCNConv, gnn.GATConv, lambda a, b: gnn.SAGEConv(a, b, "max")])
+def test_a_huge_graph_never_goes_through_the_model_whole(conv, monkeypatch):
+    dataset, shown = ga.load_dataset("sbm:nodes=600"), []
+    model = trained(conv, ga.to_pyg(dataset))
+    keywords = {"dataset": dataset, "victim": model, "edits": "remove"}
     expected = ga.evaluate(make(**keywords), "exhaustive", targets="sample:30")
     monkeypatch.setattr("graphattack_env.victims.subgraphs.WHOLE_GRAPH_EDGES", 10)
     monkeypatch.setattr("graphattack_env.victims.backends.spliced_field.MOST_ARCS", 0)
@@ -286,12 +346,16 @@ class Pooling(torch.nn.Module):
 APART = {
     "sum": lambda h, batch, _: gnn.global_add_pool(h, batch),
     "mean and max": lambda h, b, _: gnn.global_mean_pool(h, b) * gnn.global_max_pool(h, b),
+    "a virtual node": lambda h, b, _: torch.zeros(b[-1].item() + 1, 3).index_add(0, b, h),
     "attention": lambda h, b, _: gnn.global_add_pool(h * utils.softmax(h[:, :1], b), b),
     "a norm for each graph": lambda h, b, _: gnn.global_max_pool(gnn.PairNorm()(h, b), b),
 }
 MIXING = {
     "a mean over the batch": lambda h, b, _: gnn.global_max_pool(h - h.mean(0), b),
     "a sum without the batch": lambda h, b, _: h.sum(0, keepdim=True),
+    "a threshold on nodes": lambda h, b, e: gnn.global_add_pool(
+        h * (degrees(h, e) > len(h) - 3), b
+    ),
     "the number of nodes": lambda h, b, _: gnn.global_add_pool(h, b) / len(h),
     "a branch on few edges": lambda h, b, e: (
         gnn.global_add_pool(h, b) * (1 if e.size(1) > 8 else -1)

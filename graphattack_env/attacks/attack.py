@@ -58,7 +58,7 @@ class AttackContext:
         return cases[reachable]
 
     def gains(self, target: int, batch: np.ndarray) -> np.ndarray:
-        """Minus the margin of the white box under each row of flips, in its own unit."""
+        """Minus the white box's widest margin under each row of flips, in its own unit."""
         assert self.white_box is not None
         if self.white_box.scorer is None:
             whole = np.arange(batch.shape[1])
@@ -66,7 +66,7 @@ class AttackContext:
         targets = np.full(len(batch), target)
         outputs = self.task.outputs(self.white_box.scorer, targets, np.ascontiguousarray(batch))
         margins = self.goal.margins(outputs, self.oracle.clean_labels[self.task.at_stake(targets)])
-        return -self.white_box.scale * margins.reshape(len(batch), -1).mean(axis=1)
+        return -self.white_box.scale * margins.reshape(len(batch), -1).max(axis=1)
 
     def relax(
         self, target: int, flips: np.ndarray, loss: str = "tanh", temperature: float = 1.0

@@ -58,9 +58,9 @@ class Gradient(Attack):
             if not len(moves := threat.moves(target, flips)):
                 break
             distinct, place = distinct_flips(moves)
-            relaxed = context.relax(target, np.vstack([flips, distinct]))
-            if len(flips) and not context.transfer and relaxed.outcome(np.arange(len(flips)))[1]:
+            if len(flips) and not context.transfer and context.gains(target, flips[None])[0] > 0:
                 break
+            relaxed = context.relax(target, np.vstack([flips, distinct]))
             state = np.repeat([1.0, 0.0], [len(flips), len(distinct)])
             slopes = relaxed.rival_slopes(state)[:, len(flips) + place].sum(axis=2).max(axis=0)
             flips = np.vstack([flips, self.choose(context, target, flips, moves, slopes)])

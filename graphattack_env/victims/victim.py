@@ -13,6 +13,7 @@ from graphattack_env.data.dataset import Dataset
 from graphattack_env.victims.backends.backend import Backend, Forms
 from graphattack_env.victims.backends.batched import Batched
 from graphattack_env.victims.backends.receptive_field import ReceptiveField
+from graphattack_env.victims.backends.recorded import Recorded
 from graphattack_env.victims.backends.registry import FAST_BACKENDS
 from graphattack_env.victims.backends.spliced import Spliced
 from graphattack_env.victims.backends.spliced_field import SplicedField
@@ -41,6 +42,15 @@ def _near_ties(logits: np.ndarray, tolerance: float, unit: float, out: np.ndarra
             out[count] = query
             count += 1
     return count
+
+
+def _offered(kind: type[Backend], forms: Forms, dataset: Dataset) -> Backend | None:
+    try:
+        return kind.of(forms, dataset)
+    except (IndexError, RuntimeError):
+        if not issubclass(kind, Recorded):
+            raise
+        return None  # the recorded operations fail on some node of the clean graph
 
 
 class Victim:
@@ -87,11 +97,17 @@ class Victim:
         if self.backend is self._whole:
             queries += f", because of {self._obstacle}"
         if self.differentiable is None:
-            cause = (
-                "it returns labels" if self.model.form.kind == LABELS else f"of {self._obstacle}"
-            )
-            gradients = f"a surrogate's gradients, because {cause}"
+            gradients = f"a surrogate's gradients, because {self._without_slopes}"
         return f"{queries}; {gradients}"
+
+    @property
+    def _without_slopes(self) -> str:
+        if self.model.form.kind == LABELS:
+            return "it returns labels"
+        tracer = self.forms.tracer
+        if tracer is not None and tracer.program_for(tracer.typical_case) is not None:
+            return "no true slope passes through its operations"
+        return f"of {self._obstacle}"
 
     @property
     def _obstacle(self) -> str:
@@ -170,7 +186,7 @@ class Victim:
     def _fastest_backend(self) -> Backend:
         """The first that reproduces the plain model on some edited graphs."""
         for kind in FAST_BACKENDS:
-            if (backend := kind.of(self.forms, self.dataset)) is None:
+            if (backend := _offered(kind, self.forms, self.dataset)) is None:
                 continue
             field = self._field
             if isinstance(backend, Spliced):
@@ -189,7 +205,7 @@ class Victim:
         if self.forms.tracer is None or self.forms.edge_filter is not None:
             return self._whole
         forms = Forms(self.model, tracer=self.forms.tracer.for_features)
-        offered = (kind.of(forms, self.dataset) for kind in FAST_BACKENDS)
+        offered = (_offered(kind, forms, self.dataset) for kind in FAST_BACKENDS)
         reference = self._field if self._field is not None and self._is_huge else self._whole
         return next(
             (b for b in offered if b is not None and self._agrees(b, reference)), self._whole

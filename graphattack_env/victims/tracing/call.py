@@ -52,6 +52,10 @@ class Call:
         role = self.role(tensor)
         return role if isinstance(role, Rowed) else None
 
+    def doubt(self, action: str) -> None:
+        """From here on, the program holds for the slopes at this graph, and for no query."""
+        self.scene.doubts.append(located(action))
+
     def refusal(self) -> NotUnderstood:
         return NotUnderstood(self.origin)
 
@@ -66,10 +70,8 @@ class Call:
             return constant(tensor.detach().clone())
         if isinstance(role, Whole):
             return role.value
-        example = example_like(tensor.shape, tensor)
         if isinstance(role, Rowed) and role.rows.is_fixed:
-            function = Operation(aten.alias.default, {"self": Slot(0, role.layout)})
-            return Apply(Space.WHOLE, example, role.values, function=function, origin=self.origin)
+            return self.as_whole(role.values[0], role.layout)
         if isinstance(role, Matrix) and tensor.layout == torch.strided:
             square = example_like([self.scene.nodes.size] * 2, tensor)
             inputs = (role.arcs, role.diagonal, constant(role.background))
@@ -88,9 +90,19 @@ class Call:
             return self._constant_rows(layout.rows_first(tensor.detach()), rows)
         if role is None or not rows.is_fixed:
             raise self.refusal()
-        function = Operation(aten.alias.default, {"self": Slot(0)}, layout)
-        example = layout.rows_first(example_like(tensor.shape, tensor))[:1]
-        return (Apply(rows.parts[0].space, example, (self.whole(tensor),), function=function),)
+        return (self.as_rows(self.whole(tensor), *layout, space=rows.parts[0].space),)
+
+    def as_whole(self, value: Value, layout: Layout) -> Value:
+        """All rows of a value of nodes or graphs, as one tensor."""
+        rows = value.example.expand(self.scene.count(value.space), *value.example.shape[1:])
+        function = Operation(aten.alias.default, {"self": Slot(0, layout)})
+        example = example_like(function(rows.to("meta")).shape, rows)
+        return Apply(Space.WHOLE, example, (value,), function=function, origin=self.origin)
+
+    def as_rows(self, whole: Value, axis: int, block: int = 1, space: Space = Space.NODES) -> Value:
+        function = Operation(aten.alias.default, {"self": Slot(0)}, Layout(axis, block))
+        example = example_like(function(whole.example)[:1].shape, whole.example)
+        return Apply(space, example, (whole,), function=function)
 
     def rows_of(self, space: Space, tensor: Tensor, axis: int) -> Value:
         """Any tensor that has a row for each node, or for each graph, along that axis."""

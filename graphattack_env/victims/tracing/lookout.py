@@ -9,16 +9,21 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from graphattack_env.victims.median import weighted_median
-from graphattack_env.victims.tracing.call import Call, located
-from graphattack_env.victims.tracing.recorder import Recorder
-from graphattack_env.victims.tracing.roles import Matrix, NotUnderstood
+from graphattack_env.victims.tracing.call import Call, located, tensors_in
+from graphattack_env.victims.tracing.recorder import READING, Recorder
+from graphattack_env.victims.tracing.roles import Matrix, NotUnderstood, Part
 from graphattack_env.victims.tracing.rules.messages import median
+from graphattack_env.victims.tracing.values import Space
 
+SHARING = {"__array__", "__dlpack__", "numpy"}
 LEAVING_TORCH = {
-    *("__array__", "__dlpack__", "__reduce_ex__", "__set__", "apply_", "data_ptr", "numpy"),
-    *("storage", "tolist", "untyped_storage"),
+    *SHARING,
+    *("__deepcopy__", "__reduce_ex__", "__set__", "apply_", "data_ptr", "storage", "tolist"),
+    "untyped_storage",
 }
-SIZES = {"__len__", "_nnz", "nelement", "numel", "shape", "size"}
+FROM_LISTS = {"as_tensor", "asarray", "new_tensor", "tensor"}
+TO_NUMBERS = {"__bool__", "__float__", "__index__", "__int__", "item"}
+SIZES = {"__len__", "nelement", "numel", "shape", "size"}
 FORWARDERS = ("torch.overrides", "torch._tensor", __name__)
 LIBRARIES = (  # these ask for the number of edges to shape their tensors, and for nothing else
     *("graphattack_env.", "torch.nn.", "torch.functional"),
@@ -36,6 +41,9 @@ class Lookout(TorchFunctionMode):
         self, function: Callable[..., Any], _: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         recorder, kwargs = self.recorder, kwargs or {}
+        if torch.is_inference_mode_enabled():  # under which operations are not taken apart
+            with torch.inference_mode(False), torch.no_grad():
+                return self.__torch_function__(function, _, args, kwargs)
         if recorder.refusal is None and not recorder.is_paused:
             with recorder.paused():
                 if function is weighted_median:
@@ -51,19 +59,37 @@ class Lookout(TorchFunctionMode):
         return result
 
     def _check(self, name: str, args: Any, kwargs: dict[str, Any]) -> None:
-        if name in LEAVING_TORCH and any(self.recorder.role(item) is not None for item in args):
+        recorder, tensors = self.recorder, tensors_in([*args, *kwargs.values()])
+        if name in FROM_LISTS:
+            tensors = tensors_in(
+                [item for item in (*args, *kwargs.values()) if not torch.is_tensor(item)]
+            )
+        varies = any(recorder.role(tensor) is not None for tensor in tensors)
+        if varies and name in LEAVING_TORCH:
             raise NotUnderstood(located(name.strip("_")))
-        if name == "_nnz" and isinstance(self.recorder.role(args[0]), Matrix):
-            self.counts_edges |= _is_the_users_call()
-        role = self.recorder.rows_that_vary(args[0]) if name in SIZES else None
-        if role is None:
+        if varies and name in FROM_LISTS | TO_NUMBERS:
+            recorder.scene.doubts.append(located(READING))
+        if name in SHARING:
+            recorder.lend(args[0])
+        if name in SIZES:
+            self._check_count(
+                args[0], 0 if name == "__len__" else [*args[1:], *kwargs.values(), None][0]
+            )
+        if name == "_nnz" and isinstance(role := recorder.role(args[0]), Matrix):
+            self._counted(role.stored)
+
+    def _check_count(self, tensor: Tensor, axis: int | None) -> None:
+        role = self.recorder.rows_that_vary(tensor)
+        if role is not None and (axis is None or axis % tensor.ndim == role.layout.axis):
+            self._counted(role.rows.parts)
+
+    def _counted(self, parts: tuple[Part, ...] | None) -> None:
+        is_of_edges = parts is None or any(part.space == Space.ARCS for part in parts)
+        if is_of_edges and not _is_the_users_call():
             return
-        axis = 0 if name == "__len__" else next(iter([*args[1:], *kwargs.values()]), None)
-        is_the_count = axis is None or axis % args[0].ndim == role.layout.axis
-        if is_the_count and _is_the_users_call():
-            self.counts_edges = True
-            if any(part.kept is not None for part in role.rows.parts):
-                self.recorder.scene.doubts.append(located("counting the rows that a mask keeps"))
+        self.counts_edges = True
+        if parts is None or any(part.kept is not None for part in parts):
+            self.recorder.scene.doubts.append(located("counting the rows that a mask keeps"))
 
 
 def _name(function: Any) -> str:

@@ -23,6 +23,7 @@ from graphattack_env.victims.tracing.values import (
 )
 
 aten = torch.ops.aten
+DIVISIONS = {"div", "floor_divide", "fmod", "remainder"}
 IGNORING_STRIDES = {"mkldnn_rnn_layer"}
 
 
@@ -116,6 +117,13 @@ def apply(op: Any, *arguments: Any, **keywords: Any) -> Value:
 def name_of(value: Value) -> str:
     """Of the operation that makes it, if one does."""
     return value.function.name if isinstance(value, Apply) else ""
+
+
+def may_fail(value: Value) -> bool:
+    """Whether its operation raises an error on some numbers, such as a degree of 0."""
+    divides = name_of(value) in DIVISIONS
+    looks_up = name_of(value) in ("embedding", "gather", "index", "index_select", "scatter")
+    return looks_up or (divides and not value.example.is_floating_point())
 
 
 def operand(value: Value, name: str) -> Any:

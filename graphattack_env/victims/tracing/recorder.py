@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,27 +15,17 @@ from graphattack_env.victims.tracing.operation import aten
 from graphattack_env.victims.tracing.roles import NotUnderstood, Role, Rowed, Whole
 from graphattack_env.victims.tracing.rules.messages import SCATTERS
 from graphattack_env.victims.tracing.rules.registry import roles_of
-from graphattack_env.victims.tracing.rules.rowwise import COPIES, RESHAPES, new_order
 from graphattack_env.victims.tracing.scene import Scene
+from graphattack_env.victims.tracing.values import Fill
+from graphattack_env.victims.tracing.writes import View, undoing, without_writing
 
 SHAPE_ALONE = {  # their results do not depend on what their first tensor holds
     *("empty_like", "fill", "full_like", "ones_like", "zero", "zeros_like"),
     *("new_empty", "new_empty_strided", "new_full", "new_ones", "new_zeros"),
 }
+HOLDING = {"_sparse_coo_tensor_with_dims_and_tensors", "sparse_compressed_tensor"}  # their inputs
+READING = "reading a number that depends on the edges"
 HARMLESS = {"_nnz", "dense_dim", "is_coalesced", "is_pinned", "is_same_size", "sparse_dim"}
-
-
-class View(NamedTuple):
-    """How a tensor was made from another, whose memory it shares."""
-
-    op: Any
-    arguments: dict[str, Any]
-    output: int
-    writes: int  # how often that memory had been written to when its role was found
-
-    @property
-    def base(self) -> Tensor:
-        return self.arguments["self"]
 
 
 def by_name(op: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
@@ -59,11 +50,16 @@ class Recorder(TorchDispatchMode):
         self.scatters: list[Role | None] = []  # the result of each, in order
         self._roles, self._views = WeakIdKeyDictionary(), WeakIdKeyDictionary()
         self._writes, self._memory = WeakIdKeyDictionary(), WeakIdKeyDictionary()
+        self._lent = WeakIdKeyDictionary()
 
     def assign(self, tensor: Tensor, role: Role | None) -> None:
         self._roles[tensor] = role
         if role is not None and tensor.layout == torch.strided:
             self._memory[tensor.untyped_storage()] = True
+
+    def lend(self, tensor: Tensor) -> None:
+        """Note that its memory can now be read in a way that we do not follow."""
+        self._lent[_memory_of(tensor)] = True
 
     def role(self, tensor: Any) -> Role | None:
         if not isinstance(tensor, Tensor):
@@ -105,14 +101,23 @@ class Recorder(TorchDispatchMode):
             result = run()
         elif not op._schema.is_mutable:
             result = self._follow(op, arguments)
-        elif any(self.role(tensor) is not None for tensor in tensors_in([*arguments.values()])):
-            self._write(arguments.get("self"), self._content_after(op, arguments), op)
-            result = run()
         else:
+            self._before_writing(op, arguments)
             result = run()
         if is_scatter(op):
             self.scatters.append(self.role(result))
         return result
+
+    def _before_writing(self, op: Any, arguments: dict[str, Any]) -> None:
+        target: Any = arguments.get("out", arguments.get("self"))
+        if isinstance(target, Tensor) and _memory_of(target) in self._lent:
+            raise NotUnderstood(located("writing to memory that something else holds"))
+        if torch.Tag.inplace_view in op.tags:  # its shape changes, and its memory does not
+            self.assign(target, self.role(self._follow(without_writing(op), arguments)))
+            if self._views.pop(target, None) is not None:
+                self.lend(target)
+        elif any(self.role(tensor) is not None for tensor in tensors_in([*arguments.values()])):
+            self._write(target, self._content_after(op, arguments))
 
     def _follow(self, op: Any, arguments: dict[str, Any]) -> Any:
         """Run an operation that writes to no tensor, and give roles to its results."""
@@ -122,24 +127,35 @@ class Recorder(TorchDispatchMode):
             result.zero_()  # or two passes would differ by what happened to be in memory
         read = call.tensors[1:] if call.name in SHAPE_ALONE else call.tensors
         if call.name in HARMLESS or all(self.role(tensor) is None for tensor in read):
-            roles: Any = [None] * len(call.outputs)
+            roles: Any = [self._filled(call)] * len(call.outputs)
         elif call.name == "_local_scalar_dense" and isinstance(self.role(call["self"]), Whole):
-            self.scene.doubts.append(located("reading a number that depends on the edges"))
+            call.doubt(READING)
             return result
         elif not call.outputs:
             raise call.refusal()
         else:
             roles = roles_of(call)
+        if call.name in HOLDING:
+            for tensor in call.tensors:
+                self.lend(tensor)
         for place, (out, role) in enumerate(zip(call.outputs, roles, strict=True)):
             self.assign(out, role)
             if op.is_view and out is not call["self"]:
                 self._views[out] = View(op, arguments, place, self._writes_to(call["self"]))
         return result
 
+    def _filled(self, call: Call) -> Rowed | None:
+        """`ones_like` and its kin have as many rows as their model, however many a mask keeps."""
+        like = self.rows_that_vary(call["self"]) if call.name in SHAPE_ALONE else None
+        if like is None or call.name.startswith("new_") or not like.rows.count:
+            return None
+        row = like.layout.rows_first(call.result)[:1].clone()
+        return replace(like, values=tuple(Fill(part.space, row) for part in like.rows.parts))
+
     def _content_after(self, op: Any, arguments: dict[str, Any]) -> Tensor:
         """What an operation in place is about to write, as a tensor of its own."""
         if op is not aten.copy_.default:
-            return self._follow(_without_writing(op), arguments)
+            return self._follow(without_writing(op), arguments)
         size = list(arguments["self"].shape)
         spread = self._follow(aten.expand.default, {"self": arguments["src"], "size": size})
         return self._follow(aten.clone.default, {"self": spread})
@@ -149,71 +165,27 @@ class Recorder(TorchDispatchMode):
             tensor = view.base
         return self._writes.get(tensor, 0)
 
-    def _write(self, target: Any, content: Tensor, op: Any) -> None:
+    def _write(self, target: Any, content: Tensor) -> None:
         """Note that a tensor, and so any that it is a view of, will hold another's values."""
         if content.dtype != target.dtype:
             content = self._follow(aten._to_copy.default, {"self": content, "dtype": target.dtype})
         view = self._views.get(target)
-        if torch.Tag.inplace_view in op.tags:  # its shape changes, and its memory does not
-            self._views.pop(target, None)
-            self.assign(target, self.role(content))
-        elif view is None:
+        if view is None:
             self.assign(target, self.role(content))
             self._writes[target] = self._writes_to(target) + 1
         else:
-            self._write(view.base, self._follow(*self._undoing(view, content)), op)
-
-    def _undoing(self, view: View, content: Tensor) -> tuple[Any, dict[str, Any]]:
-        """The operation that gives the base of a view, once the view holds that content."""
-        call = Call(view.op, view.arguments, None, self.scene, self.role)
-        if call.name in ("select", "slice") and content.shape != view.base.shape:
-            return getattr(aten, f"{call.name}_scatter").default, view.arguments | {"src": content}
-        if call.name in ("permute", "t", "transpose"):
-            order = new_order(call, view.base)
-            dims = [order.index(axis) for axis in range(len(order))]
-            return aten.permute.default, {"self": content, "dims": dims}
-        if call.name in {*COPIES, *RESHAPES, "slice"}:
-            packed = {"self": content, "memory_format": torch.contiguous_format}
-            content = self._follow(aten.clone.default, packed)
-            return aten.view.default, {"self": content, "size": list(view.base.shape)}
-        if _is_the_diagonal(call):
-            places = torch.arange(len(view.base), device=content.device)
-            arguments = {"self": view.base, "indices": [places, places], "values": content}
-            return aten.index_put.default, arguments
-        raise NotUnderstood(located(f"writing to the result of {call.name}"))
+            made = Call(view.op, view.arguments, None, self.scene, self.role)
+            self._write(view.base, self._follow(*undoing(view, made, content, self._follow)))
 
     def rows_that_vary(self, tensor: Tensor) -> Rowed | None:
         role = self.role(tensor)
         return role if isinstance(role, Rowed) and not role.rows.is_fixed else None
 
 
-def _is_the_diagonal(call: Call) -> bool:
-    """Whether a view is that of a square matrix, as `fill_diagonal_` takes it."""
-    matrix = call["self"]
-    if matrix.ndim != 2 or len(matrix) != matrix.shape[1]:
-        return False
-    if call.name == "diagonal":
-        return call["offset"] == 0
-    has_its_steps = call["size"] == [len(matrix)] and call["stride"] == [sum(matrix.stride())]
-    starts_there = call["storage_offset"] in (None, matrix.storage_offset())
-    return call.name == "as_strided" and has_its_steps and starts_there
+def _memory_of(tensor: Tensor) -> Any:
+    return tensor.untyped_storage() if tensor.layout == torch.strided else tensor
 
 
 def _is_random(op: Any, arguments: dict[str, Any]) -> bool:
     is_switched_off = arguments.get("train") is False or "attention" in op.overloadpacket.__name__
     return torch.Tag.nondeterministic_seeded in op.tags and not is_switched_off
-
-
-def _without_writing(op: Any) -> Any:
-    """`add` for `add_`."""
-    name, wanted = op.overloadpacket.__name__, _parameters(op)
-    plain = f"__{name[3:]}" if name.startswith("__i") else name.removesuffix("_")
-    packet = getattr(aten, plain, None) if plain != name else None
-    for overload in packet.overloads() if packet else ():
-        if _parameters(getattr(packet, overload)) == wanted:
-            return getattr(packet, overload)
-    raise NotUnderstood(located(name.strip("_")))
-
-
-def _parameters(op: Any) -> list[tuple[str, str]]:
-    return [(argument.name, str(argument.type)) for argument in op._schema.arguments]

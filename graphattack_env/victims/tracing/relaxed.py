@@ -12,10 +12,12 @@ from torch import Tensor
 from graphattack_env.victims.operators import EdgeOperator
 from graphattack_env.victims.tracing.frame import Frame, Nodes, column
 from graphattack_env.victims.tracing.operation import (
+    DIVISIONS,
     Slot,
     apply,
     aten,
     lifted,
+    may_fail,
     name_of,
     operand,
     plus,
@@ -97,7 +99,8 @@ def _never_empty(value: Value) -> Value:
 
 def _topped_up(value: Value) -> Value | None:
     """With `NoArcs` added to the sum over arcs that it stands for, if it stands for one."""
-    if isinstance(value, Sum) and value.space == Space.NODES:
+    is_a_length = name_of(value) == "linalg_vector_norm" and _is_zero_without_arcs(value.inputs[0])
+    if is_a_length or (isinstance(value, Sum) and value.space == Space.NODES):
         empty = lifted(NoArcs(Space.NODES, example_like([1], value.example)), value)
         return plus(value, empty)
     added = operand(value, "other") if name_of(value) == "add" else None
@@ -108,6 +111,12 @@ def _topped_up(value: Value) -> Value | None:
         return None
     inner = _topped_up(value.inputs[0])
     return inner and replace(value, inputs=(inner,))
+
+
+def _is_zero_without_arcs(value: Value) -> bool:
+    while name_of(value) in ("div", "mul", "reshape"):
+        value = value.inputs[0]
+    return isinstance(value, Sum) and value.space == Space.NODES
 
 
 class RelaxedFrame(Frame):
@@ -128,7 +137,18 @@ class RelaxedFrame(Frame):
         inputs = [self._input(part, value) for part in value.inputs]
         if value.function.name in STEEP_AT_ZERO:
             inputs = [_with_finite_slopes(tensor) for tensor in inputs]
-        return value.function(*inputs)
+        try:
+            return value.function(*inputs)
+        except (
+            IndexError,
+            RuntimeError,
+        ):  # an arc of weight 0 has met a number that no real one does
+            if not may_fail(value):
+                raise
+            least = 1 if value.function.name in DIVISIONS else 0
+            return value.function(
+                *(t if t.is_floating_point() else t.clamp(min=least) for t in inputs)
+            )
 
     def _input(self, part: Value, user: Apply) -> Tensor:
         """Counts of arcs are fractions here, until an operation needs whole numbers."""

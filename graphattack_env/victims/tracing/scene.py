@@ -9,7 +9,18 @@ import torch
 from torch import Tensor
 
 from graphattack_env.victims.tracing.frame import Frame, Nodes, Schedule
-from graphattack_env.victims.tracing.values import STATIC, Space, Value, constant
+from graphattack_env.victims.tracing.operation import name_of
+from graphattack_env.victims.tracing.values import (
+    STATIC,
+    Entries,
+    Gather,
+    Space,
+    Value,
+    constant,
+    in_order,
+)
+
+SEPARATE = ("add", "cat", "stack", "sub")  # operations after which two ends can still be told apart
 
 
 class Guard(NamedTuple):
@@ -44,44 +55,78 @@ class Scene:
         return constant(torch.arange(self.nodes.size, device=self.device), Space.NODES)
 
     def count(self, space: Space) -> int:
-        return self._frame.count(space)
+        return self._probes[0].count(space)
 
     def static_rows(self, value: Value) -> Tensor | None:
-        """Of a value that no edit changes. The arcs here leave and enter every node once."""
-        return self._frame.run(Schedule([value]))[0] if value.reach == STATIC else None
+        """Of a value of nodes, if no edit changes it."""
+        return self._probes[0].run(Schedule([value]))[0] if value.reach == STATIC else None
 
     def meaning(self, value: Value) -> Meaning | None:
         if value not in self._meanings:
             self._meanings[value] = self._find_meaning(value)
         return self._meanings[value]
 
+    def by_one_end(self, value: Value) -> tuple[Meaning, Tensor] | None:
+        """For an index of arcs that follows from one of their ends, which, and each node's."""
+        if value.space != Space.ARCS or (found := self._numbers(value)) is None:
+            return None
+        (first, second), sources = found, self._probes[0].sources
+        if torch.equal(first, second):
+            return Meaning.SINK, first
+        is_by_source = torch.equal(first[sources], second)
+        return (Meaning.SOURCE, first[sources.argsort()]) if is_by_source else None
+
     def _find_meaning(self, value: Value) -> Meaning | None:
-        if value.example.dtype not in (torch.int32, torch.int64) or value.space == Space.GRAPHS:
+        if (found := self._numbers(value)) is None:
             return None
-        if (rows := self.static_rows(value)) is None:
-            return None
-        count, sources, sinks = self.nodes.size, self._frame.sources, self._frame.sinks
+        size, sinks = self.nodes.size, self._probes[0].sinks
+        sources = torch.stack([probe.sources for probe in self._probes])
         known: dict[Meaning, Tensor | None] = {
             Meaning.NODE: sinks,
             Meaning.GRAPH: self.nodes.graphs,
-            Meaning.DIAGONAL_ENTRY: sinks * (count + 1),
+            Meaning.DIAGONAL_ENTRY: sinks * (size + 1),
         }
         if value.space == Space.ARCS:
             known = {
                 Meaning.SOURCE: sources,
                 Meaning.SINK: sinks,
-                Meaning.ENTRY: sinks * count + sources,
-                Meaning.TRANSPOSED_ENTRY: sources * count + sinks,
+                Meaning.ENTRY: sinks * size + sources,
+                Meaning.TRANSPOSED_ENTRY: sources * size + sinks,
             }
-        for meaning, numbers in known.items():
-            if numbers is not None and (rows.movedim(0, -1) == numbers).all():
-                return meaning
-        return None
+        fitting = (
+            m for m, numbers in known.items() if numbers is not None and (found == numbers).all()
+        )
+        return next(fitting, None)
+
+    def _numbers(self, value: Value) -> Tensor | None:
+        """On each probe, the one integer in each row of a static value."""
+        is_an_index = value.example.dtype in (torch.int32, torch.int64) and value.reach == STATIC
+        if not is_an_index or value.space == Space.GRAPHS or _mixes_ends(value):
+            return None
+        numbers = []
+        for probe in self._probes:
+            rows = probe.run(Schedule([value]))[0]
+            columns = rows.movedim(0, -1)
+            numbers.append(columns[(0,) * (rows.ndim - 1)])
+            if not (columns == numbers[-1]).all():
+                return None
+        return torch.stack(numbers)
 
     @cached_property
-    def _frame(self) -> Frame:
-        """One cycle through all nodes, in a random order."""
+    def _probes(self) -> list[Frame]:
+        """Arcs that leave and enter every node once: one step along a random cycle, and two."""
         cycle = torch.randperm(self.nodes.size, generator=torch.Generator().manual_seed(0))
-        sources = torch.empty_like(cycle).index_put((cycle,), cycle.roll(1))
+        sources = torch.empty_like(cycle).index_put((cycle,), cycle.roll(1)).to(self.device)
         offsets = torch.arange(self.nodes.size + 1, device=self.device)
-        return Frame(self.nodes, sources.to(self.device), offsets)
+        return [Frame(self.nodes, others, offsets) for others in (sources, sources[sources])]
+
+
+def _mixes_ends(value: Value) -> bool:
+    """Whether it might treat some pair of nodes in a way of its own, which few arcs would show."""
+    for step in in_order([value], lambda part: part.space != Space.ARCS):
+        varying = [
+            part for part in step.inputs if any(isinstance(v, Gather) for v in in_order([part]))
+        ]
+        if isinstance(step, Entries) or (len(varying) > 1 and name_of(step) not in SEPARATE):
+            return True
+    return False

@@ -9,8 +9,9 @@ from graphattack_env.victims.tracing.frame import Frame, Nodes, Schedule
 from graphattack_env.victims.tracing.operation import (
     apply,
     aten,
-    cast,
+    choose,
     lifted,
+    may_fail,
     name_of,
     operand,
     shaped,
@@ -67,15 +68,14 @@ def _is_static(value: Value) -> bool:
 
 def _hoisted(value: Value) -> Value:
     """Work on one end of each arc is done on the nodes instead, before they are gathered."""
-    if not isinstance(value, Apply) or value.space != Space.ARCS:
+    if not isinstance(value, Apply) or value.space != Space.ARCS or may_fail(value):
         return value
     of_arcs = [v for v in value.inputs if v.space == Space.ARCS and not isinstance(v, Fill)]
     ends = {part.by if isinstance(part, Gather) else None for part in of_arcs}
     if len(ends) != 1 or (end := ends.pop()) is None:
         return value
-    return gather(
-        replace(value, space=Space.NODES, inputs=tuple(map(_on_nodes, value.inputs))), end
-    )
+    inputs = tuple(map(_on_nodes, value.inputs))
+    return gather(replace(value, space=Space.NODES, inputs=inputs), end)
 
 
 def _on_nodes(value: Value) -> Value:
@@ -95,65 +95,73 @@ def _fused(value: Value) -> Value:
         return degree if is_count else times(lifted(degree, value), _on_nodes(messages))
     if not value.example.is_floating_point():
         return value
+    return _as_factors(messages) or _as_scaled_rows(messages) or value
+
+
+def _as_factors(messages: Value) -> Value | None:
+    """The sink's factor is the same in each of its messages, so it may come after their sum."""
     source, sink = _factors(messages) or (None, None)
-    if source is not None:
-        total = NeighbourSum(Space.NODES, source.example, (source,))
-        # A node without arcs may have an infinite factor, which none of its messages would meet.
-        return (
-            total if sink is None else times(total, apply(aten.nan_to_num.default, sink, 0, 0, 0))
-        )
-    if _is_product(messages):
-        for scale, rows in (messages.inputs, messages.inputs[::-1]):
-            is_a_number = scale.space == Space.ARCS and scale.width == 1
-            if is_a_number and isinstance(rows, Gather) and rows.by == By.SOURCE:
-                h, scale = (cast(v, value.example.dtype) for v in (rows.inputs[0], scale))
-                h = shaped(h, value.example.shape[1:])
-                return NeighbourSum(Space.NODES, value.example, (h, shaped(scale, ())))
-    return value
-
-
-def _is_product(value: Value) -> bool:
-    return name_of(value) == "mul" and len(value.inputs) == 2 and _has_rows_first(value)
-
-
-def _has_rows_first(value: Value) -> bool:
-    return isinstance(value, Apply) and value.function.has_rows_first
-
-
-def _factors(value: Value) -> Factors | None:
-    if value.space != Space.ARCS or not value.example.is_floating_point():
+    if source is None:
         return None
-    if isinstance(value, Fill):
-        return Factors(
-            None if is_filled_with(value, 1) and value.width == 1 else _on_nodes(value), None
-        )
-    if isinstance(value, Gather):
-        h = value.inputs[0]
-        return Factors(h, None) if value.by == By.SOURCE else Factors(None, h)
-    if not _has_rows_first(value) or any(
-        v.example.dtype != value.example.dtype for v in value.inputs
-    ):
+    total = NeighbourSum(Space.NODES, source.example, (source,))
+    if sink is None:
+        return total
+    # A node without arcs may have an infinite factor, which none of its messages would meet.
+    degree = Degree(Space.NODES, example_like([1], total.example))
+    finite = apply(aten.nan_to_num.default, sink, 0, 0, 0)
+    return times(total, choose(apply(aten.gt.Scalar, degree, 0), sink, finite))
+
+
+def _as_scaled_rows(messages: Value) -> Value | None:
+    """For messages that are the source's row times one number."""
+    if name_of(messages) != "mul" or len(messages.inputs) != 2 or not _is_plain(messages):
         return None
-    name, parts = name_of(value), [_factors(part) for part in value.inputs]
-    if any(part is None for part in parts):
-        return None
-    first, last = parts[0], parts[-1]
-    assert first is not None and last is not None
-    if name == "mul" and len(parts) == 2:
-        return Factors(_product(first.source, last.source), _product(first.sink, last.sink))
-    if name == "div" and len(parts) == 2 and operand(value, "rounding_mode") is None:
-        source, sink = (part and apply(aten.reciprocal.default, part) for part in last)
-        return Factors(_product(first.source, source), _product(first.sink, sink))
-    if name == "reshape" and value.width == 1:
-        source, sink = (part and shaped(part, value.example.shape[1:]) for part in first)
-        return Factors(source, sink)
-    if name in ("mul", "neg") and first.source is not None:
-        return Factors(
-            replace(value, space=Space.NODES, inputs=(first.source,), example=first.source.example),
-            first.sink,
-        )
+    for scale, rows in (messages.inputs, messages.inputs[::-1]):
+        is_a_number = scale.space == Space.ARCS and scale.width == 1
+        if is_a_number and isinstance(rows, Gather) and rows.by == By.SOURCE:
+            return NeighbourSum(Space.NODES, messages.example, (rows.inputs[0], shaped(scale, ())))
     return None
 
 
+def _is_plain(value: Value) -> bool:
+    """Whether it is an operation on rows that lie first, which keeps their type."""
+    keeps_type = all(part.example.dtype == value.example.dtype for part in value.inputs)
+    return isinstance(value, Apply) and value.function.has_rows_first and keeps_type
+
+
+def _factors(value: Value) -> Factors | None:
+    if value.space != Space.ARCS:
+        return None
+    if isinstance(value, Fill):
+        is_one = is_filled_with(value, 1) and value.width == 1
+        return Factors(None if is_one else _on_nodes(value), None)
+    if isinstance(value, Gather):
+        h = value.inputs[0]
+        return Factors(h, None) if value.by == By.SOURCE else Factors(None, h)
+    if name_of(value) not in ("div", "mul", "neg", "reshape") or not _is_plain(value):
+        return None
+    parts = [found for found in map(_factors, value.inputs) if found is not None]
+    return _combined(value, *parts) if len(parts) == len(value.inputs) else None
+
+
+def _combined(value: Value, first: Factors, second: Factors | None = None) -> Factors | None:
+    """The factors of an operation, from those of its one or two inputs."""
+    name = name_of(value)
+    if name == "reshape" and value.width == 1:
+        return Factors(*(part and shaped(part, value.example.shape[1:]) for part in first))
+    if name in ("mul", "neg") and second is None and first.source is not None:
+        inputs, example = (first.source,), first.source.example
+        return first._replace(
+            source=replace(value, space=Space.NODES, inputs=inputs, example=example)
+        )
+    if second is None or operand(value, "rounding_mode") is not None:
+        return None
+    if name == "div":
+        second = Factors(*(part and apply(aten.reciprocal.default, part) for part in second))
+    return Factors(_product(first.source, second.source), _product(first.sink, second.sink))
+
+
 def _product(first: Value | None, second: Value | None) -> Value | None:
-    return first or second if first is None or second is None else times(first, second)
+    if first is None or second is None:
+        return first or second
+    return times(first, second)

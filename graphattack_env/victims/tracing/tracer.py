@@ -21,7 +21,6 @@ from graphattack_env.victims.tracing.recording import record, record_history
 from graphattack_env.victims.tracing.roles import NotUnderstood
 from graphattack_env.victims.tracing.values import Constant, Space
 
-BATCH_GRAPHS = 3
 FOLLOWING = "Following the model's operations"
 
 
@@ -180,16 +179,19 @@ class ManyGraphsTracer(CaseTracer):
             raise NotUnderstood("taking one graph at a time")
         if any(self.dataset.given.extras):
             raise NotUnderstood("other tensors than x and the edges")
-        parts = np.flatnonzero(np.diff(graph.adjacency.indptr[graph.parts]))[:BATCH_GRAPHS]
+        parts = np.flatnonzero(np.diff(graph.adjacency.indptr[graph.parts]))
+        parts = parts[np.argsort(np.diff(graph.parts)[parts], kind="stable")]
         if len(parts) < 2:
             raise NotUnderstood("a single graph with edges")
-        program = self._recorded(clean_batch(graph, parts), varies_x=True)
+        program = self._recorded(clean_batch(graph, parts[:2]), varies_x=True)
         if (cause := program.doubt or program.global_step) is not None:
             raise NotUnderstood(cause)
         if program.guards:
             raise NotUnderstood("a maximum over all graphs of a batch")
         if any(isinstance(v, Constant) and v.space != Space.WHOLE for v in program.steps):
             raise NotUnderstood("a table with a row for each node or graph of a batch")
+        if self._recorded(clean_batch(graph, parts[[-1, 0, -2]]), varies_x=True).key != program.key:
+            raise NotUnderstood("arithmetic or a branch on the size of the batch")
         return program
 
 

@@ -47,11 +47,11 @@ def _mask_of(call: Call) -> tuple[int, Tensor, Rowed] | None:
     role = call.rowed(mask)
     if role is None or mask.dtype != torch.bool or mask.ndim != 1 or role.layout != Layout():
         return None
-    values = tuple(_settled(call, value) for value in role.values)
+    values = tuple(settled(call, value) for value in role.values)
     return dim, mask, replace(role, values=values)
 
 
-def _settled(call: Call, mask: Value) -> Value:
+def settled(call: Call, mask: Value) -> Value:
     """A mask of nodes as a `Fill`, if it keeps all or none whatever the edits."""
     rows = call.scene.static_rows(mask) if mask.space == Space.NODES else None
     return Fill(mask.space, rows[:1]) if rows is not None and (rows == rows[0]).all() else mask

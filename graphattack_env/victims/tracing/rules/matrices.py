@@ -18,6 +18,7 @@ from graphattack_env.victims.tracing.operation import (
     shaped,
 )
 from graphattack_env.victims.tracing.roles import Matrix, Part, Pointers, Role, Rowed, Rows, Whole
+from graphattack_env.victims.tracing.rules.lists import settled
 from graphattack_env.victims.tracing.rules.messages import Messages, messages_of
 from graphattack_env.victims.tracing.rules.rowwise import COPIES, RESHAPES, new_order
 from graphattack_env.victims.tracing.scene import Meaning
@@ -29,11 +30,13 @@ from graphattack_env.victims.tracing.values import (
     Value,
     digest_of,
     gather,
+    is_filled_with,
 )
 
 CONVERSIONS = {"_coalesce", "_to_dense", "_to_sparse", "_to_sparse_csc", "_to_sparse_csr"}
-LISTS = {"col_indices", "crow_indices", "indices", "values"}
-ROW_ENDS = {  # which end of an arc, or of a loop, gives the row that it lies in
+LISTS = {"col_indices", "crow_indices", "indices", "nonzero", "values"}
+# Which end of an arc, or of a loop, gives the row that it lies in.
+ROW_ENDS: dict[tuple[Meaning | None, ...], Meaning] = {
     (Meaning.SINK, Meaning.SOURCE): Meaning.SINK,
     (Meaning.SOURCE, Meaning.SINK): Meaning.SOURCE,
     (Meaning.NODE, Meaning.NODE): Meaning.NODE,
@@ -78,7 +81,10 @@ def as_matrix(call: Call, tensor: Tensor) -> Matrix | None:
         if (rows != columns).any():
             return None
     value = call.rows_of(Space.NODES, diagonal, 0)
-    return replace(uniform(background), diagonal=value, stored=None)
+    is_full = tensor.layout != torch.strided and tensor._nnz() == count
+    return replace(
+        uniform(background), diagonal=value, stored=(Part(Space.NODES),) if is_full else None
+    )
 
 
 def entries_of(call: Call, tensor: Tensor) -> tuple[Value, Value]:
@@ -148,7 +154,7 @@ def _written(
         meanings = tuple(call.scene.meaning(index) for index in indices)
         if meanings not in ROW_ENDS:
             return None
-        parts.append(messages_of(part, value, ROW_ENDS[meanings]))  # type: ignore[index]
+        parts.append(messages_of(part, value, ROW_ENDS[meanings]))
 
     def write(old: Value, new: Messages) -> Value:
         return choose(new.kept, plus(old, new.value) if adds else new.value, old)
@@ -177,35 +183,62 @@ def rearranged(call: Call) -> list[Role] | None:
         dtype = call.result.dtype
         is_sparse = torch.strided not in (tensor.layout, call.result.layout)
         stored = matrix.stored if is_sparse else None
+        if tensor.layout == torch.strided != call.result.layout:
+            stored = _nonzero_parts(call, matrix)
         arcs, diagonal = cast(matrix.arcs, dtype), cast(matrix.diagonal, dtype)
         return [Matrix(arcs, diagonal, matrix.background.to(dtype), stored)]
     return None
 
 
+def _nonzero_parts(call: Call, matrix: Matrix) -> tuple[Part, ...]:
+    if matrix.background != 0:
+        raise call.refusal()
+    masks = (settled(call, apply(aten.ne.Scalar, v, 0)) for v in (matrix.arcs, matrix.diagonal))
+    kept = (mask for mask in masks if not is_filled_with(mask, False))
+    return tuple(Part(mask.space, None if isinstance(mask, Fill) else mask) for mask in kept)
+
+
 def listed(call: Call) -> list[Role] | None:
-    """The indices or the values of a sparse matrix."""
-    sparse, name = call["self"], call.name.strip("_")
-    matrix = call.role(sparse)
+    """The indices or the values of a sparse matrix, or the places of a dense one's entries."""
+    tensor, name = call["self"], call.name.strip("_")
+    matrix = call.role(tensor)
     if not isinstance(matrix, Matrix) or name not in LISTS:
         return None
-    if matrix.stored is None:
+    stored = _nonzero_parts(call, matrix) if name == "nonzero" else matrix.stored
+    if not stored or tensor.ndim != 2:
         raise call.refusal()
-    order = digest_of(sparse.to_sparse_coo()._indices())
-    rows = Rows(matrix.stored, None, sparse._nnz(), (order,))
+    places = tensor.to_sparse_coo()._indices()
+    rows = Rows(stored, None, places.shape[1], (digest_of(places),))
 
     def rowed(arcs: Value, diagonal: Value) -> Rowed:
         return Rowed(tuple(arcs if p.space == Space.ARCS else diagonal for p in rows.parts), rows)
 
     ids = call.scene.ids
     numbers, columns = (rowed(gather(ids, end), ids) for end in (By.SINK, By.SOURCE))
-    if name == "indices":
+    if name in ("indices", "nonzero"):
         pairs = zip(numbers.values, columns.values, strict=True)
-        return [
-            Rowed(tuple(apply(aten.stack.default, [*pair], 1) for pair in pairs), rows, Layout(1))
-        ]
+        ends = tuple(apply(aten.stack.default, [*pair], 1) for pair in pairs)
+        return [Rowed(ends, rows, Layout(1 if name == "indices" else 0))]
     if name == "values":
         return [rowed(matrix.arcs, matrix.diagonal)]
     return [columns if name == "col_indices" else Pointers(numbers)]
+
+
+def read(call: Call) -> list[Role] | None:
+    """`matrix[rows, columns]`, for a list of edges."""
+    indices = call["indices"] if call.name == "index" else []
+    if len(indices) != 2 or call["self"].ndim != 2 or not is_square(call, call["self"]):
+        return None
+    roles = [role for role in map(call.rowed, indices) if role and role.layout == Layout()]
+    if len(roles) != 2 or roles[0].rows != roles[1].rows or call.result.ndim != 1:
+        return None
+    matrix = as_matrix(call, call["self"])
+    arcs, diagonal = (matrix.arcs, matrix.diagonal) if matrix else entries_of(call, call["self"])
+    entries = {Meaning.SINK: arcs, Meaning.SOURCE: of_reverse_arcs(arcs), Meaning.NODE: diagonal}
+    pairs = zip(roles[0].values, roles[1].values, strict=True)
+    ends = [ROW_ENDS.get(tuple(map(call.scene.meaning, pair))) for pair in pairs]
+    values = tuple(entries[end] for end in ends if end is not None)
+    return [Rowed(values, roles[0].rows)] if len(values) == len(ends) else None
 
 
 def compressed(call: Call) -> list[Role] | None:

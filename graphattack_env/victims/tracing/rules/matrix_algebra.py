@@ -21,7 +21,7 @@ from graphattack_env.victims.tracing.operation import (
     shaped,
     times,
 )
-from graphattack_env.victims.tracing.roles import Matrix, Role, Rowed, Rows, Whole
+from graphattack_env.victims.tracing.roles import Matrix, Part, Role, Rowed, Rows, Whole
 from graphattack_env.victims.tracing.rules.matrices import (
     as_matrix,
     entries_of,
@@ -30,7 +30,7 @@ from graphattack_env.victims.tracing.rules.matrices import (
 )
 from graphattack_env.victims.tracing.rules.messages import guard_maximum
 from graphattack_env.victims.tracing.rules.rowwise import broadcast_axis, dims_of, is_pointwise
-from graphattack_env.victims.tracing.rules.totals import as_it_is
+from graphattack_env.victims.tracing.rules.totals import repeated
 from graphattack_env.victims.tracing.values import (
     By,
     Fill,
@@ -94,10 +94,29 @@ def entrywise(call: Call) -> list[Role] | None:
     else:
         background = _background_that_wins(call, operands)
     if background is None:
-        return [Whole(as_it_is(call)[0].value, (arcs, diagonal))]
+        return [Whole(repeated(call)[0], (arcs, diagonal))]
     if call.outputs[0].layout != torch.strided and background != 0:
         return None
-    return [Matrix(arcs, diagonal, background.to(dtype))]
+    return [Matrix(arcs, diagonal, background.to(dtype), _stored_after(call))]
+
+
+def _stored_after(call: Call) -> tuple[Part, ...] | None:
+    """A sum of sparse matrices lists the entries of either, and a multiple those of the one."""
+    matrices = [as_matrix(call, t) for t in call.tensors if t.layout != torch.strided]
+    lists = [matrix.stored for matrix in matrices if matrix and matrix.stored is not None]
+    if not lists or len(lists) < len(matrices) or call.result.layout == torch.strided:
+        return None
+    if len(lists) == 1:
+        return lists[0] if len(call.tensors) == 1 else None
+    parts = tuple(dict.fromkeys(part for stored in lists for part in stored))
+    return parts if call.name == "add" and all(part.kept is None for part in parts) else None
+
+
+def _guard_finite(call: Call, value: Value) -> None:
+    """Of nodes. A dense matrix multiplies it by its zeros too, which must stay zeros."""
+    is_bad = apply(aten.logical_not.default, apply(aten.isfinite.default, value))
+    nodes = Rows.all_of(Space.NODES, call.scene.nodes.size)
+    guard_maximum(call, Rowed((is_bad,), nodes), torch.zeros(1, device=call.scene.device))
 
 
 def _is_of_pairs(call: Call) -> bool:
@@ -120,7 +139,7 @@ def dot_products(call: Call) -> list[Role] | None:
     )
     products = times(gather(rows, By.SINK), gather(columns, By.SOURCE)), times(rows, columns)
     arcs, diagonal = (apply(aten.sum.dim_IntList, value, [1]) for value in products)
-    return [Whole(as_it_is(call)[0].value, (arcs, diagonal))]
+    return [Whole(repeated(call)[0], (arcs, diagonal))]
 
 
 def _operand(call: Call, tensor: Tensor) -> Operand:
@@ -152,7 +171,21 @@ def _background_that_wins(call: Call, operands: dict[str, Operand]) -> Tensor | 
         return backgrounds.get("value", torch.tensor(call["value"], device=call.scene.device))
     absorbing = {"mul": ("self", "other"), "div": ("self",)}.get(call.name, ())
     zeros = (backgrounds.get(name) for name in absorbing)
-    return next((zero for zero in zeros if zero is not None and zero == 0), None)
+    zero = next((zero for zero in zeros if zero is not None and zero == 0), None)
+    if zero is None or call.result.layout != torch.strided:
+        return zero
+    if call.result.isnan().any():
+        return None
+    for operand in operands.values():
+        if operand.background is None and operand.diagonal.example.is_floating_point():
+            is_a_divisor = call.name == "div"
+            factor = (
+                apply(aten.reciprocal.default, operand.diagonal)
+                if is_a_divisor
+                else operand.diagonal
+            )
+            _guard_finite(call, factor)
+    return zero
 
 
 def _row_sums(matrix: Matrix) -> Value:
@@ -236,7 +269,10 @@ def product(call: Call) -> list[Role] | None:
         matrix, other, axis = _transposed(second), left, left.ndim - 1
     else:
         return None
-    value = _reduced(call, matrix, call.rows_of(Space.NODES, other, axis))
+    h = call.rows_of(Space.NODES, other, axis)
+    if left.layout == right.layout == torch.strided:
+        _guard_finite(call, h)
+    value = _reduced(call, matrix, h)
     if value is None or call["alpha"] not in (None, 1) or call["beta"] not in (None, 0, 1):
         return None
     if call["beta"] == 1:
@@ -263,7 +299,7 @@ def _reduced(call: Call, matrix: Matrix, h: Value) -> Value | None:
     if kind == "sum":
         has_loops = not is_filled_with(matrix.diagonal, 0)
         return plus(value, times(lifted(matrix.diagonal, h), h)) if has_loops else value
-    if matrix.stored is None or [part.space for part in matrix.stored] != [Space.ARCS]:
+    if matrix.stored != (Part(Space.ARCS),):
         return None
     if kind == "mean":
         ones = fill(Space.ARCS, 1, matrix.arcs.example)

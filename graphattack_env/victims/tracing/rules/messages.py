@@ -70,16 +70,23 @@ def as_index(call: Call, index: Tensor, axis: int, length: int) -> Index | None:
     return None
 
 
-def _index_of(call: Call, table: Tensor) -> tuple[int, Index] | None:
+def index_axes(call: Call, table: Tensor) -> tuple[int, Tensor, int] | None:
+    """The axis of the table that a call indexes, the index, and the axis along which that runs."""
     if (found := single_index(call)) is None:
         return None
     dim, index = found
-    has_every_axis = call.name == "gather" or call.name.startswith("scatter")
+    if call.name != "gather" and not call.name.startswith("scatter"):
+        return (dim, index, 0) if index.ndim == 1 else None
     others = [size for axis, size in enumerate(index.shape) if axis != dim]
     fits = others == [size for axis, size in enumerate(table.shape) if axis != dim]
-    if not (fits if has_every_axis else index.ndim == 1):
+    return (dim, index, dim) if fits else None
+
+
+def _index_of(call: Call, table: Tensor) -> tuple[int, Index] | None:
+    if (found := index_axes(call, table)) is None:
         return None
-    known = as_index(call, index, dim if has_every_axis else 0, table.shape[dim])
+    dim, index, axis = found
+    known = as_index(call, index, axis, table.shape[dim])
     return None if known is None else (dim, known)
 
 
@@ -106,7 +113,8 @@ def scattered(call: Call) -> list[Role] | None:
         call[name] for name in ("src", "source", "values", "self") if call[name] is not None
     )
     is_full = sent.ndim == call["self"].ndim and call["value"] is None
-    if kind is None or not is_full or call["alpha"] not in (None, 1):
+    is_unordered = kind is not None or list(index.meanings) == [Meaning.NODE]
+    if not is_unordered or not is_full or call["alpha"] not in (None, 1):
         return None
     start = call.rows_of(index.into, call["self"], dim)
     values = call.along(sent, index.rows, Layout(dim))
@@ -114,7 +122,11 @@ def scattered(call: Call) -> list[Role] | None:
         return None
     messages = [*map(messages_of, index.rows.parts, values, index.meanings)]
     with_start = call["include_self"] is not False
-    if kind in ("amax", "amin"):
+    if kind is None:  # each node is written to once at most
+        if call["reduce"] is not None:
+            return None
+        value = choose(messages[0].kept, messages[0].value, start)
+    elif kind in ("amax", "amin"):
         value = _extreme(call, kind, start, messages, with_start)
     else:
         value = _sum_or_mean(kind, start, messages, with_start)
@@ -167,7 +179,8 @@ def _sum_or_mean(kind: str, start: Value, parts: list[Messages], with_start: boo
 
 def _extreme(call: Call, kind: str, start: Value, parts: list[Messages], with_start: bool) -> Value:
     def signed(value: Value) -> Value:
-        return value if kind == "amax" else apply(aten.neg.default, value)
+        reverse = aten.neg if value.example.is_floating_point() else aten.bitwise_not
+        return value if kind == "amax" else apply(reverse.default, value)
 
     parts = sorted(parts, key=lambda messages: not messages.have_arrived)
     best, has_a_rival = signed(start), with_start

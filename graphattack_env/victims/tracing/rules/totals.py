@@ -1,5 +1,6 @@
 """Operations that look at the whole graph at once."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
@@ -11,13 +12,23 @@ from graphattack_env.victims.tracing.roles import Role, Rowed, Unusable, Whole
 from graphattack_env.victims.tracing.rules.messages import counted, guard_maximum, to_nodes, total
 from graphattack_env.victims.tracing.rules.rowwise import COPIES, dims_of
 from graphattack_env.victims.tracing.scene import Meaning
-from graphattack_env.victims.tracing.values import Apply, Space, Value, example_like
+from graphattack_env.victims.tracing.values import Apply, Space, Value, constant, example_like
 
 SIGNS = {  # a minimum is the maximum of the negative
     **dict.fromkeys(("amax", "any", "max"), (1,)),
     **dict.fromkeys(("all", "amin", "min"), (-1,)),
     "aminmax": (-1, 1),
 }
+
+
+def last_graph(call: Call) -> list[Role | None] | None:
+    """`batch.max()` and `batch[-1]` count the graphs."""
+    role = call.rowed(call["self"])
+    is_the_last = call.name == "max" or (call.name == "select" and call["index"] == -1)
+    if role is None or not is_the_last or call.outputs[0].ndim:
+        return None
+    is_the_batch = [call.scene.meaning(value) for value in role.values] == [Meaning.GRAPH]
+    return [None] * len(call.outputs) if is_the_batch else None
 
 
 def peak(call: Call) -> list[Role | None] | None:
@@ -32,13 +43,12 @@ def peak(call: Call) -> list[Role | None] | None:
     is_of_ids = dims == [role.layout.axis] and not tensor.is_floating_point()
     if len(dims) < tensor.ndim and not is_of_ids:
         return None
-    if [call.scene.meaning(value) for value in role.values] == [Meaning.GRAPH]:
-        return [None] * len(call.outputs)  # it counts the graphs
     is_a_measure = tensor.is_floating_point() and role.rows.is_fixed
     if is_a_measure or any(part.space == Space.GRAPHS for part in role.rows.parts):
         return None
     for sign, found in zip(SIGNS[call.name], call.outputs, strict=False):
-        signed = [apply(aten.mul.Scalar, cast(v, torch.float64), sign) for v in role.values]
+        numbers = (cast(cast(value, found.dtype), torch.float64) for value in role.values)
+        signed = [apply(aten.mul.Scalar, value, sign) for value in numbers]
         guard_maximum(call, replace(role, values=tuple(signed)), sign * found.double())
     places = [Unusable()] * (len(call.outputs) - len(SIGNS[call.name]))
     return [*(None for _ in SIGNS[call.name]), *places]
@@ -62,27 +72,42 @@ def sum_of_edges(call: Call) -> list[Role] | None:
     return [Whole(value)]
 
 
-def as_it_is(call: Call) -> list[Whole]:
-    """Any operation on tensors whose shapes no edit changes can be repeated on the whole graph."""
+def as_it_is(call: Call) -> list[Role | None]:
+    """Any operation on tensors whose shapes no edit changes can be repeated on the whole graph.
+
+    A choice of nodes, as in top-k pooling, does change shapes. It is held at what it was.
+    """
+    frozen = [tensor for tensor in _selectors(call) if call.role(tensor) is not None]
+    values = repeated(call, frozen)
+    if frozen:
+        call.doubt("a choice of rows that depends on the edges")
+    if call.scene.doubts and not any(out.is_floating_point() for out in call.outputs):
+        return [None] * len(call.outputs)
+    return [Whole(value) for value in values]
+
+
+def _selectors(call: Call) -> list[Tensor]:
+    """The tensors that settle the shape of the result."""
+    if torch.Tag.dynamic_output_shape not in call.op.tags:
+        return []
+    return [tensor for tensor in call.tensors if tensor.dtype == torch.bool or call.name != "index"]
+
+
+def repeated(call: Call, frozen: Sequence[Tensor] = ()) -> list[Value]:
     if call.name in COPIES:  # `detach` too, since a slope is to show every effect of a flip
-        return [Whole(call.whole(call["self"]))]
-    selectors = call.tensors
-    if call.name == "index":
-        selectors = [index for index in call.tensors[1:] if index.dtype == torch.bool]
-    is_dynamic = torch.Tag.dynamic_output_shape in call.op.tags
-    if is_dynamic and any(call.role(tensor) is not None for tensor in selectors):
-        raise call.refusal()
+        return [call.whole(call["self"])]
     if any(out.layout != torch.strided for out in call.outputs):
         raise call.refusal()
     inputs: list[Value] = []
 
     def slot(_: str, tensor: Tensor) -> Slot:
-        inputs.append(call.whole(tensor))
+        is_frozen = not tensor.is_floating_point() and any(tensor is other for other in frozen)
+        inputs.append(constant(tensor.clone()) if is_frozen else call.whole(tensor))
         return Slot(len(inputs) - 1)
 
     functions = call.operations(slot, [Layout()] * len(call.outputs))
     pairs = zip(functions, call.outputs, strict=True)
-    return [Whole(_whole(call, function, tuple(inputs), out)) for function, out in pairs]
+    return [_whole(call, function, tuple(inputs), out) for function, out in pairs]
 
 
 def _whole(call: Call, function: Operation, inputs: tuple[Value, ...], out: Tensor) -> Value:
