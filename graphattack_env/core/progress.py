@@ -34,7 +34,7 @@ def working(description: str, patience: float = 1.0) -> Iterator[None]:
         return
     columns = ("{task.description}", BarColumn(), TimeElapsedColumn())
     with Progress(*columns, console=console, transient=True) as progress:
-        task = progress.add_task(description, total=None, visible=False)
+        task = progress.add_task(description, total=None, visible=not patience)
         timer = threading.Timer(patience, progress.update, [task], {"visible": True})
         timer.start()
         try:

@@ -28,6 +28,7 @@ from graphattack_env.tasks.registry import TASKS
 from graphattack_env.tasks.task import Task
 from graphattack_env.threats.oracle import Oracle
 from graphattack_env.threats.threat import Threat
+from graphattack_env.victims.summary import summary
 from graphattack_env.victims.victim import Victim
 
 DEFAULT = "default"
@@ -101,7 +102,7 @@ class Problem:
             notes = "; ".join(problem.dataset.notes)
             console.print(f"{problem.dataset.name}: {notes}", soft_wrap=True)
         if problem.recipe.defenses or not problem.recipe.is_built_in:
-            console.print(f"{problem.victim.name}: {problem.victim.summary}", soft_wrap=True)
+            console.print(summary(problem.victim), soft_wrap=True)
         return problem
 
     def ready(self) -> "Problem":

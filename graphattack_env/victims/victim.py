@@ -13,14 +13,13 @@ from graphattack_env.data.dataset import Dataset
 from graphattack_env.victims.backends.backend import Backend, Forms
 from graphattack_env.victims.backends.batched import Batched
 from graphattack_env.victims.backends.receptive_field import ReceptiveField
-from graphattack_env.victims.backends.recorded import Recorded
 from graphattack_env.victims.backends.registry import FAST_BACKENDS
 from graphattack_env.victims.backends.spliced import Spliced
 from graphattack_env.victims.backends.spliced_field import SplicedField
 from graphattack_env.victims.backends.whole_model import WholeModel
 from graphattack_env.victims.cleanup import CleanupCheck
 from graphattack_env.victims.differentiable import Differentiable, find_differentiable
-from graphattack_env.victims.outputs import LABELS, UnusableModel
+from graphattack_env.victims.outputs import UnusableModel
 
 TIE = 2e-5  # two top logits this close, relative to their size, are left to the plain model
 MOST_ERROR = 1e-3  # of a fast backend, in the same unit
@@ -42,15 +41,6 @@ def _near_ties(logits: np.ndarray, tolerance: float, unit: float, out: np.ndarra
             out[count] = query
             count += 1
     return count
-
-
-def _offered(kind: type[Backend], forms: Forms, dataset: Dataset) -> Backend | None:
-    try:
-        return kind.of(forms, dataset)
-    except (IndexError, RuntimeError):
-        if not issubclass(kind, Recorded):
-            raise
-        return None  # the recorded operations fail on some node of the clean graph
 
 
 class Victim:
@@ -89,34 +79,6 @@ class Victim:
     @cached_property
     def differentiable(self) -> Differentiable | None:
         return find_differentiable(self.forms, self.clean)
-
-    @property
-    def summary(self) -> str:
-        """Which backend and which gradients it has, and the cause of any that are slow or weak."""
-        queries, gradients = f"queries run on {self.backend}", "true gradients"
-        if self.backend is self._whole:
-            queries += f", because of {self._obstacle}"
-        if self.differentiable is None:
-            gradients = f"a surrogate's gradients, because {self._without_slopes}"
-        return f"{queries}; {gradients}"
-
-    @property
-    def _without_slopes(self) -> str:
-        if self.model.form.kind == LABELS:
-            return "it returns labels"
-        tracer = self.forms.tracer
-        if tracer is not None and tracer.program_for(tracer.typical_case) is not None:
-            return "no true slope passes through its operations"
-        return f"of {self._obstacle}"
-
-    @property
-    def _obstacle(self) -> str:
-        tracer = self.forms.tracer
-        if tracer is None:
-            return f"the defense {self.defense}"
-        if tracer.program is None:
-            return str(tracer.refusal)
-        return tracer.program.doubt or tracer.program.global_step or "a check that it failed"
 
     @cached_property
     def digest(self) -> str:
@@ -186,7 +148,7 @@ class Victim:
     def _fastest_backend(self) -> Backend:
         """The first that reproduces the plain model on some edited graphs."""
         for kind in FAST_BACKENDS:
-            if (backend := _offered(kind, self.forms, self.dataset)) is None:
+            if (backend := kind.of(self.forms, self.dataset)) is None:
                 continue
             field = self._field
             if isinstance(backend, Spliced):
@@ -205,11 +167,12 @@ class Victim:
         if self.forms.tracer is None or self.forms.edge_filter is not None:
             return self._whole
         forms = Forms(self.model, tracer=self.forms.tracer.for_features)
-        offered = (_offered(kind, forms, self.dataset) for kind in FAST_BACKENDS)
         reference = self._field if self._field is not None and self._is_huge else self._whole
-        return next(
-            (b for b in offered if b is not None and self._agrees(b, reference)), self._whole
-        )
+        for kind in FAST_BACKENDS:
+            backend = kind.of(forms, self.dataset)
+            if backend is not None and self._agrees(backend, reference):
+                return backend
+        return self._whole
 
     def _agrees(self, backend: Backend, reference: Backend) -> bool:
         """If it does, near ties from now on are those within its error."""
@@ -217,11 +180,14 @@ class Victim:
         targets = rng.integers(self.dataset.task.num_cases, size=TRIALS)
         batch = stack_flips([self._trial_flips(target, rng) for target in targets])
         try:
-            expected, found = reference.scores(targets, batch), backend.scores(targets, batch)
+            expected = reference.scores(targets, batch)
         except Exception:  # the model fails on some edits, which may never come
             return False
+        found = backend.scores(targets, batch)
         self._unit = float(np.abs(expected).max(axis=1).mean()) + 1e-30
         error = self._error(found, expected)
+        if isinstance(backend, Spliced) and reference is self._whole:  # every node's comes free
+            error = max(error, self._error(backend.clean_scores(), self.everywhere(no_flips())))
         if np.isnan(found).all() or not error < MOST_ERROR:
             return False
         self._tolerance = max(self._tolerance, 30 * error)

@@ -37,7 +37,10 @@ class Spliced(Recorded):
             return None
         if program.doubt or program.global_step or program.output.reach == STATIC:
             return None
-        return cls(forms.tracer, forms.edge_filter)
+        try:
+            return cls(forms.tracer, forms.edge_filter)
+        except (IndexError, RuntimeError):  # an operation fails on the rows of some chunk
+            return None
 
     def __str__(self) -> str:
         return "spliced subgraphs"

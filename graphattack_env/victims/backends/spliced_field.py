@@ -32,43 +32,39 @@ class SplicedField(WholeModel):
     def __init__(self, model: Model, dataset: Dataset, backend: Spliced) -> None:
         super().__init__(model, dataset)
         self.backend, self.is_huge = backend, is_huge(dataset.graph)
-        self.is_worth_it = (
-            self.is_huge or dataset.graph.num_edges * max(32, dataset.x.shape[1]) > SMALL
-        )
+        work = dataset.graph.num_edges * max(32, dataset.x.shape[1])
+        self.is_worth_it = self.is_huge or work > SMALL
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SplicedField, (self.model, self.dataset, self.backend)
 
     def one(self, target: int, flips: np.ndarray) -> np.ndarray:
-        if self.is_worth_it and self.backend.serves(flips[None]):
-            expected = self.backend.scores(np.array([target]), flips[None])
-            for logits in self._answers(target, flips):
-                if same(logits[None], expected):
+        is_served = self.is_worth_it and self.backend.serves(flips[None])
+        for field, rim in self._fields(target, flips) if is_served else ():
+            with suppress(Exception):  # such as a table that must have a row for each node
+                logits = self._run(target, flips, field, rim)
+                if same(logits[None], self.backend.scores(np.array([target]), flips[None])):
                     return logits
         return super().one(target, flips)
 
-    def _answers(self, target: int, flips: np.ndarray) -> Iterator[np.ndarray]:
-        """On the nodes that matter, and then on all of them with the edges that matter."""
+    def _fields(self, target: int, flips: np.ndarray) -> Iterator[tuple[Subgraph, np.ndarray]]:
+        """Inputs to try, each with its rim: the nodes that matter and lack some of their arcs."""
         graph = self.dataset.graph
         inner = nodes = np.array([target])
         for _ in range(self.backend.splicer.depth):
             inner, nodes = nodes, np.union1d(nodes, edited_rows(graph, nodes, flips)[1])
-            if len(inner) == len(nodes) or (2 * len(nodes) > graph.num_nodes and not self.is_huge):
-                break
+            if 2 * len(nodes) > graph.num_nodes and not self.is_huge:
+                return
         rim = np.setdiff1d(nodes, np.append(inner, touched_nodes(flips)))
         if self.model.convention.matrix is not None or graph.degrees[rim].sum() <= MOST_ARCS:
             rim = rim[:0]
-        if 2 * len(nodes) > graph.num_nodes and not self.is_huge:
-            return
         complete = np.setdiff1d(nodes, rim)
         entries = edited_rows(graph, complete, flips)
         entries = np.hstack([entries, entries[::-1, ~np.isin(entries[1], complete)]])
-        for shown in (
-            np.union1d(nodes, entries[1]),
-            np.arange(graph.num_nodes if self.is_huge else 0),
-        ):
-            with suppress(Exception):  # such as a table that must have a row for each node
-                yield self._run(target, flips, Subgraph(shown, shown.searchsorted(entries)), rim)
+        shown = np.union1d(nodes, entries[1])
+        yield Subgraph(shown, shown.searchsorted(entries)), rim
+        if self.is_huge:
+            yield Subgraph(np.arange(graph.num_nodes), entries), rim
 
     def _run(self, target: int, flips: np.ndarray, field: Subgraph, rim: np.ndarray) -> np.ndarray:
         if len(flipped_features(flips)):

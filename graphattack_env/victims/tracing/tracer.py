@@ -2,9 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, ClassVar
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -94,14 +95,14 @@ class OneGraphTracer(Tracer):
     only once a pass on as many edges has done the same.
     """
 
-    COUNTED: ClassVar[str] = "arithmetic or a branch on the number of edges"
-
     def holds_for(self, gained: int) -> bool:
         """For graphs with that many more edges than the clean one."""
         assert self.program is not None
         if gained not in self._checked:
             is_needed = self.program.counts_edges or not is_huge(self.dataset.graph)
-            self._checked[gained] = not is_needed or self._repeats(self.program, self._all(gained))
+            self._checked[gained] = not is_needed or self._repeats(
+                self.program, partial(self._all, gained)
+            )
         return self._checked[gained]
 
     @cached_property
@@ -113,20 +114,20 @@ class OneGraphTracer(Tracer):
         if is_huge(graph):
             program = self._recorded(few_edges(graph), self.varies_x)
             if not program.counts_edges:
-                return self._compared(program, few_edges(graph, more=True))
+                return self._compared(program, partial(few_edges, graph, more=True))
         program = self._recorded(self._all(0), self.varies_x)
-        return self._compared(program, self._all(1 if _has_room(graph) else -1))
+        return self._compared(program, partial(self._all, 1 if _has_room(graph) else -1))
 
-    def _compared(self, program: Program, other: Subgraph) -> Program:
+    def _compared(self, program: Program, other: Callable[[], Subgraph]) -> Program:
         if program.doubt is not None or self._repeats(program, other):
             return program
-        return replace(program, doubt=self.COUNTED)
+        return replace(program, doubt="arithmetic or a branch on the number of edges")
 
-    def _repeats(self, program: Program, subgraph: Subgraph) -> bool:
+    def _repeats(self, program: Program, other: Callable[[], Subgraph]) -> bool:
         try:
             with working(FOLLOWING):
-                again = record(self.model, subgraph, self.varies_x)
-        except Exception:  # whatever went wrong, the plain model will meet it too
+                again = record(self.model, other(), self.varies_x)
+        except Exception:  # the plain model answers for such graphs
             return False
         return again.key == program.key and again.doubt is None
 
@@ -216,9 +217,8 @@ def _quiet_flips(graph: Graph, gained: int) -> np.ndarray:
     if gained < 0:
         pairs = graph.pairs()
     else:
-        pairs = np.unique(
-            np.sort(rng.integers(graph.num_nodes, size=(1000 + 50 * gained, 2))), axis=0
-        )
+        drawn = rng.integers(graph.num_nodes, size=(1000 + 50 * gained, 2))
+        pairs = np.unique(np.sort(drawn), axis=0)
         pairs = pairs[(pairs[:, 0] < pairs[:, 1]) & ~graph.has_edges(pairs)]
     pairs = rng.permutation(pairs)
     oddness = np.abs(graph.degrees[pairs] - middle).sum(axis=1)

@@ -1,0 +1,32 @@
+"""One line on which backend and which gradients a victim has, with the cause of any weakness."""
+
+from graphattack_env.victims.backends.whole_model import WholeModel
+from graphattack_env.victims.outputs import LABELS
+from graphattack_env.victims.victim import Victim
+
+
+def summary(victim: Victim) -> str:
+    queries, gradients = f"queries run on {victim.backend}", "true gradients"
+    if isinstance(victim.backend, WholeModel):
+        queries += f", because of {_obstacle(victim)}"
+    if victim.differentiable is None:
+        gradients = f"a surrogate's gradients, because {_without_slopes(victim)}"
+    return f"{victim.name}: {queries}; {gradients}"
+
+
+def _obstacle(victim: Victim) -> str:
+    tracer = victim.forms.tracer
+    if tracer is None:
+        return f"the defense {victim.defense}"
+    if tracer.program is None:
+        return str(tracer.refusal)
+    return tracer.program.doubt or tracer.program.global_step or "a check that it failed"
+
+
+def _without_slopes(victim: Victim) -> str:
+    if victim.model.form.kind == LABELS:
+        return "it returns labels"
+    tracer = victim.forms.tracer
+    if tracer is not None and tracer.program_for(tracer.typical_case) is not None:
+        return "no true slope passes through its operations"
+    return f"of {_obstacle(victim)}"
