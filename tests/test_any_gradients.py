@@ -118,7 +118,7 @@ def test_slopes_for_all_pairs_by_the_tape_equal_autograds(name):
     victim = victim_of([LOCAL[name]] * 2, graph := sparse_graph())
     problem = relaxed(victim, np.arange(9), edge_flips([*itertools.combinations(graph, 2)]))
     state = np.zeros(len(problem.slots), np.float32)
-    state[[3, 50]] = 0.5
+    state[[26, 50]] = 0.5  # the first joins the isolated node
     expected, problem.taped = problem.gradient(state), True
     assert problem.module.taped
     np.testing.assert_allclose(problem.gradient(state), expected, atol=1e-5)

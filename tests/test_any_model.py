@@ -268,6 +268,7 @@ def test_labels_that_are_close_calls_are_left_to_the_plain_model():
 def test_queries_of_any_size_fit(monkeypatch):
     monkeypatch.setattr("graphattack_env.victims.backends.splicing.splicer.MOST_ARCS", 8)
     victim = victim_of([LOCAL["cheb"], LOCAL["gat"]], graph := sparse_graph())
+    assert isinstance(victim.backend, Spliced)
     assert compare_everywhere(victim, random_lists(graph, 4), victim.backend.scores) == 1
 
 
@@ -373,6 +374,7 @@ def test_graphs_are_batched_only_if_they_stay_apart(name):
     batch = stack_flips([edge_flips(np.add(pair, dataset.graph.parts[i])) for i, pair in pairs])
     expected = WholeModel(victim.model, dataset).scores(targets, batch)
     np.testing.assert_allclose(victim.scores(targets, batch), expected, atol=1e-4)
+    assert (victim.forms.tracer.program is None) == (name in MIXING and "branch" not in name)
     if name in APART:
         assert isinstance(victim.backend, ReplayedBatches)
         np.testing.assert_allclose(victim.backend.scores(targets, batch), expected, atol=1e-4)
