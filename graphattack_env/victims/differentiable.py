@@ -8,6 +8,7 @@ import torch
 
 from graphattack_env.core.margins import typical_margin
 from graphattack_env.core.subgraph import Subgraph
+from graphattack_env.data.dataset import Dataset
 from graphattack_env.victims.backends.backend import Forms
 from graphattack_env.victims.guard import inference
 from graphattack_env.victims.model import Model
@@ -18,6 +19,7 @@ from graphattack_env.victims.subgraphs import few_edges, is_huge, sample_passes
 from graphattack_env.victims.traced import Traced
 
 CHECKED_PASSES = 8
+MANY_EDGES = 50_000
 
 
 class Differentiable(NamedTuple):
@@ -35,10 +37,10 @@ def find_differentiable(forms: Forms, clean: np.ndarray) -> Differentiable | Non
     if forms.differentiable is not None:
         return Differentiable(forms.differentiable, typical_margin(clean))
     for module in _recorded_forms(forms):
-        if (logits := _checked_logits(module, forms.model)) is not None:
-            return Differentiable(
-                module, typical_margin(logits if _is_unsquashed(module) else clean)
-            )
+        for samples in _samples(forms.model.dataset):
+            if (logits := _checked_logits(module, forms.model, samples)) is not None:
+                margin = typical_margin(logits if _is_unsquashed(module) else clean)
+                return Differentiable(module, margin)
     if (logits := weighted_logits(forms.model)) is None:
         return None
     return Differentiable(Own(forms.model), typical_margin(logits))
@@ -56,16 +58,26 @@ def _is_unsquashed(module: GraphModel) -> bool:
     return any(part.model.form.squashed for part in users)
 
 
-def _checked_logits(module: GraphModel, model: Model) -> np.ndarray | None:
-    """Its logits for a sample, if they are the plain model's and have slopes."""
-    dataset, found, has_slopes = model.dataset, [], False
-    passes = sample_passes(dataset.task)
-    for cases in passes[:: -(-len(passes) // CHECKED_PASSES)]:
-        sample = few_edges(dataset.graph) if is_huge(dataset.graph) else dataset.subgraph(cases[:1])
+def _samples(dataset: Dataset) -> Iterator[dict[int, Subgraph]]:
+    """Some cases with their inputs. A backward pass on a large graph takes much memory."""
+    graph, passes = dataset.graph, sample_passes(dataset.task)
+    if graph.num_parts == 1 and (is_huge(graph) or graph.num_edges > MANY_EDGES):
+        yield {0: few_edges(graph)}
+    if not is_huge(graph):
+        some = passes[:: -(-len(passes) // CHECKED_PASSES)]
+        yield {int(cases[0]): dataset.subgraph(cases[:1]) for cases in some}
+
+
+def _checked_logits(
+    module: GraphModel, model: Model, samples: dict[int, Subgraph]
+) -> np.ndarray | None:
+    """Its logits for the samples, if they are the plain model's and have slopes."""
+    found, has_slopes = [], False
+    for target, sample in samples.items():
         if not sample.edge_index.size:
             continue
         try:
-            logits, expected, slopes = _trial(module, model, int(cases[0]), sample)
+            logits, expected, slopes = _trial(module, model, target, sample)
         except (RuntimeError, IndexError, ValueError):  # an operation without a derivative
             return None
         if not same(logits, expected, model.convention.features.precision):

@@ -14,7 +14,7 @@ from graphattack_env.victims.operators import CaseView, EdgeOperator, GraphModel
 from graphattack_env.victims.outputs import LABELS, LOGITS, as_logits
 from graphattack_env.victims.probe import same
 from graphattack_env.victims.squashing import LastSquash, unsquashed
-from graphattack_env.victims.subgraphs import sample_passes
+from graphattack_env.victims.subgraphs import few_edges, is_huge, sample_passes
 
 
 class Own(GraphModel):
@@ -94,7 +94,8 @@ def weighted_logits(model: Model) -> np.ndarray | None:
 @torch.enable_grad()
 def _trial(model: Model, cases: np.ndarray) -> list[np.ndarray]:
     """Logits when clean, with some weights at 0 and without those edges; and the slopes."""
-    subgraph = model.dataset.subgraph(cases)
+    graph = model.dataset.graph
+    subgraph = few_edges(graph) if is_huge(graph) else model.dataset.subgraph(cases)
     own = Own(model).for_case(CaseView(model.dataset.task, cases[0], subgraph.nodes))
     inputs = model.inputs(subgraph)
     x, edges, batch = inputs.x, inputs.edge_index, inputs.batch

@@ -49,6 +49,7 @@ RULES: tuple[Rule, ...] = (
     totals.last_graph,
     totals.peak,
     totals.sum_of_edges,
+    totals.sum_of_nodes,
 )
 
 

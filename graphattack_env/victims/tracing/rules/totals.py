@@ -72,6 +72,21 @@ def sum_of_edges(call: Call) -> list[Role] | None:
     return [Whole(value)]
 
 
+def sum_of_nodes(call: Call) -> list[Role] | None:
+    """A scatter into one row, as PyG's norms make without a batch. A plain sum is far quicker."""
+    if call.name != "scatter_add" or not call.result.is_floating_point():
+        return None
+    if call.role(call["index"]) is not None or call["index"].shape != call["src"].shape:
+        return None
+    if call["src"].sum(call["dim"], keepdim=True).shape != call.result.shape:
+        return None
+    function = Operation(
+        aten.sum.dim_IntList, {"self": Slot(0), "dim": [call["dim"]], "keepdim": True}
+    )
+    sums = _whole(call, function, (call.whole(call["src"]),), call.result)
+    return [Whole(apply(aten.add.Tensor, call.whole(call["self"]), sums))]
+
+
 def as_it_is(call: Call) -> list[Role | None]:
     """Any operation on tensors whose shapes no edit changes can be repeated on the whole graph.
 
