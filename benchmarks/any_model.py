@@ -14,7 +14,7 @@ import gymnasium as gym
 import torch
 from plain import against, plain_loop, random_queries
 from torch_geometric.data import Data
-from zoo import ZOO, trained
+from zoo import DEEPEST, ZOO, trained
 
 import graphattack_env as ga
 from graphattack_env.core.progress import console
@@ -46,9 +46,10 @@ def queries(data: Data) -> None:
     print("|---|---|--:|--:|--:|--:|")
     others: dict[str, dict[str, Any]] = {f"`{name}`": {"defense": name} for name in DEFENSES}
     others["`gcn` behind an own purifier"] = {"defense": similar_ends}
+    others |= {name: {} for name in DEEPEST}
     for name, keywords in victims(data, others).items():
         problem = problem_of(gym.make(NODE, dataset=data, **keywords))
-        hops = ZOO[name].hops if name in ZOO else 2
+        hops = (ZOO | DEEPEST)[name].hops if name in ZOO | DEEPEST else 2
         oracle, batch = problem.oracle_on("test"), random_queries(problem, 4096 if hops else 128)
         plain, ours = against(plain_loop(problem), lambda o=oracle, b=batch: len(o.labels(*b)), 3)
         multiple = f"{ours / plain:,.{0 if ours > 20 * plain else 1}f}"

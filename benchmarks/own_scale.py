@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 
-ROWS = [("GCNConv", "no"), ("GCNConv", "yes"), ("GATv2Conv", "no"), ("index_add", "no")]
+ROWS = [("GCNConv", "false"), ("GCNConv", "true"), ("GATv2Conv", "false"), ("index_add", "false")]
 TRAINING_NODES = 150_000  # the first ones, with the edges among them
 
 

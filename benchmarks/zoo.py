@@ -180,6 +180,7 @@ ZOO = {
         None, lambda f, c, _: Stack(f, [gnn.GCNConv(32, 32) for _ in range(2)], c, gnn.GraphNorm)
     ),
 }
+DEEPEST = {"GCNII, 64 layers": Entry(None, lambda f, c, _: GCNII(f, c, layers=64))}  # for queries
 
 
 def trained(name: str, data: Data) -> nn.Module:
@@ -187,7 +188,7 @@ def trained(name: str, data: Data) -> nn.Module:
     from safetensors.torch import load_model, save_model
 
     torch.manual_seed(0)
-    model = ZOO[name].build(data.num_features, int(data.y.max()) + 1, data)
+    model = (ZOO | DEEPEST)[name].build(data.num_features, int(data.y.max()) + 1, data)
     path = cache_folder("zoo") / f"{content_hash(name, str(model), data.x.numpy())}.safetensors"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -265,6 +265,12 @@ def test_labels_that_are_close_calls_are_left_to_the_plain_model():
     assert 0 < is_close.sum() < 24
 
 
+def test_a_model_so_deep_that_each_layer_changes_everywhere_runs_on_the_whole_graph():
+    graph = nx.connected_watts_strogatz_graph(500, 6, 0.5, seed=0)
+    assert isinstance(victim_of([lambda: gnn.APPNP(8, 0.1)], nx.cycle_graph(500)).backend, Spliced)
+    assert "its depth of 30 hops" in str(victim_of([lambda: gnn.APPNP(30, 0.1)], graph).backend)
+
+
 def test_queries_of_any_size_fit(monkeypatch):
     monkeypatch.setattr("graphattack_env.victims.backends.splicing.splicer.MOST_ARCS", 8)
     victim = victim_of([LOCAL["cheb"], LOCAL["gat"]], graph := sparse_graph())

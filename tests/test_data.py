@@ -142,6 +142,8 @@ def test_generated_graphs_are_what_they_claim():
     )
     assert even.num_edges == hubs.num_edges == 25_000
     assert hubs.degrees.max() > 5 * even.degrees.max()
+    with pytest.raises(ValueError, match="hubs must be True or False, not 'no'"):
+        ga.load_dataset("sbm:hubs=no")
 
 
 def test_tu_folders_zips_and_names(tmp_path, monkeypatch):

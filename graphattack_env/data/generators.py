@@ -21,6 +21,7 @@ def sbm(
     seed: int = 0,
 ) -> Supplied:
     """Communities with noisy features. With `hubs`, degrees follow a power law of exponent 3."""
+    check(bool, hubs=hubs)
     check(at_least(2), classes=classes)
     check(at_least(1), degree=degree, features=features)
     check(at_least(10 * max(classes, degree)), nodes=nodes)

@@ -57,7 +57,8 @@ class Replayed(_OnWholeGraphs):
         )
 
     def __str__(self) -> str:
-        return f"the whole graph, because of {self.program.global_step}"
+        cause = self.program.global_step or f"its depth of {self.program.output.reach} hops"
+        return f"the whole graph, because of {cause}"
 
     def outputs(self, targets: np.ndarray, batch: np.ndarray) -> tuple[Tensor, np.ndarray]:
         holds, rows = self.holds_for_counts(batch), []

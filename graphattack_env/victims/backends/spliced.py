@@ -6,15 +6,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from graphattack_env.core.flips import edge_flips
 from graphattack_env.core.progress import working
 from graphattack_env.data.dataset import Dataset
 from graphattack_env.victims.backends.backend import EdgeFilter, Forms
 from graphattack_env.victims.backends.recorded import Recorded, compared_to_peak
 from graphattack_env.victims.backends.splicing.lists import EVERY_NODE
 from graphattack_env.victims.backends.splicing.splicer import Splicer
+from graphattack_env.victims.subgraphs import is_huge
 from graphattack_env.victims.tracing.scene import Guard
 from graphattack_env.victims.tracing.tracer import OneGraphTracer, Tracer
 from graphattack_env.victims.tracing.values import STATIC
+
+DEEP, SMALL = 8, 500  # hops and nodes
+MOST_COVERAGE = 0.45  # a spliced row costs about twice as much as one of the whole graph
 
 
 class Spliced(Recorded):
@@ -38,12 +43,22 @@ class Spliced(Recorded):
         if program.doubt or program.global_step or program.output.reach == STATIC:
             return None
         try:
-            return cls(forms.tracer, forms.edge_filter)
+            backend = cls(forms.tracer, forms.edge_filter)
         except (IndexError, RuntimeError):  # an operation fails on the rows of some chunk
             return None
+        return None if backend._is_too_deep() else backend
 
     def __str__(self) -> str:
         return "spliced subgraphs"
+
+    @torch.no_grad()
+    def _is_too_deep(self) -> bool:
+        """Whether its subgraphs are so large that the whole graph is quicker to work on."""
+        if self.splicer.depth < DEEP or self.graph.num_nodes < SMALL or is_huge(self.graph):
+            return False
+        pairs = np.random.default_rng(0).choice(self.graph.pairs(), 8)
+        targets, batch = pairs[:, 0].astype(np.int64), edge_flips(pairs)[:, None]
+        return self.splicer.coverage(targets, batch) > MOST_COVERAGE
 
     def clean_scores(self) -> np.ndarray:
         """Of every node."""

@@ -63,14 +63,29 @@ class Operation:
     output: int | None = None  # which result, if there are several
 
     def __call__(self, *inputs: Tensor) -> Tensor:
-        def filled(item: Any) -> Any:
-            if type(item) is not Slot:
-                return item
-            tensor = item.layout.restored(inputs[item.number])
-            return tensor.contiguous() if self.name in IGNORING_STRIDES else tensor
-
-        result = self.op(**{name: mapped(filled, item) for name, item in self.arguments.items()})
+        arguments = self.arguments.copy()
+        for name, item in self._tensors:
+            is_one = type(item) is Slot
+            arguments[name] = (
+                self._filled(item, inputs) if is_one else [self._filled(i, inputs) for i in item]
+            )
+        result = self.op(**arguments)
         return self.layout.rows_first(result if self.output is None else result[self.output])
+
+    def _filled(self, item: Any, inputs: tuple[Tensor, ...]) -> Any:
+        if type(item) is not Slot:
+            return item
+        tensor = item.layout.restored(inputs[item.number])
+        return tensor.contiguous() if self.name in IGNORING_STRIDES else tensor
+
+    @cached_property
+    def _tensors(self) -> list[tuple[str, Any]]:
+        """The arguments that are slots, or lists with some."""
+        lists = {
+            name: item if isinstance(item, list) else [item]
+            for name, item in self.arguments.items()
+        }
+        return [(name, self.arguments[name]) for name in lists if Slot in map(type, lists[name])]
 
     @cached_property
     def key(self) -> str:

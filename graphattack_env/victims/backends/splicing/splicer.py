@@ -12,7 +12,7 @@ from graphattack_env.core.flips import is_edge, is_feature, keep_in_batch, touch
 from graphattack_env.core.graph import Graph
 from graphattack_env.core.nodeset import workspace
 from graphattack_env.data.tensors import in_layout, rows_of
-from graphattack_env.victims.backends.splicing.lists import Places, StageLists, list_stages
+from graphattack_env.victims.backends.splicing.lists import NODES, Places, StageLists, list_stages
 from graphattack_env.victims.backends.splicing.stage import (
     Stage,
     StageFrame,
@@ -84,6 +84,14 @@ class Splicer:
             )
             yield Changed(rows, nodes, start + owners)
             start += taken
+
+    def coverage(self, targets: np.ndarray, batch: np.ndarray) -> float:
+        """The share of all nodes that a stage of such a query works on, on average."""
+        listed = 0
+        for query in range(len(targets)):
+            for _ in self.changed(targets[[query]], batch[[query]]):
+                listed += self.lists.counts[:, NODES].sum()
+        return listed / (len(targets) * len(self.stages) * self.graph.num_nodes)
 
     def _schedule(self, stage: int) -> Schedule:
         def is_in_a_table(value: Value) -> bool:
