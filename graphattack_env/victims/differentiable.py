@@ -89,13 +89,17 @@ def _checked_logits(
 
 @torch.enable_grad()
 def _trial(module: GraphModel, model: Model, target: int, sample: Subgraph) -> list[np.ndarray]:
-    case, inputs = CaseView(model.dataset.task, target, sample.nodes), model.inputs(sample)
-    module, plain = module.for_case(case), Own(model)
+    plain, inputs, task = Own(model), model.inputs(sample), model.dataset.task
+    with inference(plain.modules()), torch.no_grad():
+        expected = plain.logits(inputs, sample.num_predictions)
+    if module.depth is not None:  # so nodes without edges add nothing but memory
+        nodes = np.unique(sample.edge_index)
+        sample, expected = Subgraph(nodes, nodes.searchsorted(sample.edge_index)), expected[nodes]
+        inputs = model.inputs(sample)
+    module = module.for_case(CaseView(task, target, sample.nodes))
     weight = torch.ones(sample.edge_index.shape[1], device=inputs.x.device, requires_grad=True)
-    with inference([*module.modules(), *plain.modules()]):
+    with inference(module.modules()):
         logits = module.propagate(inputs.x, EdgeOperator(inputs.edge_index, weight), inputs.batch)
-        with torch.no_grad():
-            expected = plain.logits(inputs, sample.num_predictions)
     lead = (logits[:, -1] - logits[:, 0]).sum()
     (slopes,) = torch.autograd.grad(lead, weight, materialize_grads=True)
     return [tensor.detach().cpu().numpy() for tensor in (logits, expected, slopes)]

@@ -63,8 +63,11 @@ class Model:
         with inference(list(self.modules), found), torch.no_grad():
             return self.convention.call(self.function, inputs)
 
-    def inputs(self, subgraph: Subgraph, weight: Tensor | None = None) -> Inputs:
-        device = self.x.device
+    def inputs(
+        self, subgraph: Subgraph, weight: Tensor | None = None, may_share: bool = False
+    ) -> Inputs:
+        """With `may_share`, the model gets the subgraph's own edges, and not a copy."""
+        device, edges = self.x.device, np.ascontiguousarray(subgraph.edge_index)
         if subgraph.x is not None:
             x = self.convention.features.tensor(subgraph.x)
         elif subgraph.batch is None and len(subgraph.nodes) == len(self.x):
@@ -77,7 +80,7 @@ class Model:
 
         return Inputs(
             x,
-            torch.tensor(np.ascontiguousarray(subgraph.edge_index), device=device),
+            torch.from_numpy(edges).to(device, copy=not may_share),
             batch=optional(subgraph.batch),
             weight=weight,
             extras=self.extras(subgraph.nodes[0]),

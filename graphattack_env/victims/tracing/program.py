@@ -37,7 +37,11 @@ class Program:
 
     def ready(self, values: list[Value]) -> list[Value]:
         """Some recorded values in the form in which they are run."""
-        return with_tables(simplified(values), self.nodes)
+        return with_tables(simplified(values), self.nodes, self._tables)
+
+    @cached_property
+    def _tables(self) -> dict[Value, Value]:
+        return {}
 
     @cached_property
     def output(self) -> Value:

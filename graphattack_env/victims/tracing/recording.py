@@ -44,7 +44,7 @@ TIE = 1e-4  # relative to the size of the scores
 
 def record(model: Model, subgraph: Subgraph, varies_x: bool) -> Program:
     """With `varies_x` the features are no constant. Several graphs are followed as a batch."""
-    inputs, nodes = model.inputs(subgraph), len(subgraph.nodes)
+    inputs, nodes = model.inputs(subgraph, may_share=True), len(subgraph.nodes)
     if nodes < 2 or inputs.edge_index.shape[1] < 2:
         raise NotUnderstood("a graph without edges")
     batch = inputs.batch if subgraph.num_predictions > 1 else None

@@ -49,16 +49,17 @@ def simplified(outputs: list[Value]) -> list[Value]:
     return rewrite(outputs, lambda value: _fused(_hoisted(value)))
 
 
-def with_tables(outputs: list[Value], nodes: int) -> list[Value]:
-    """With a table in place of each value of nodes that is made from constants alone."""
+def with_tables(outputs: list[Value], nodes: int, tables: dict[Value, Value]) -> list[Value]:
+    """With a table in place of each value of nodes that is made from constants alone.
+
+    `tables` has those that were made before, and gets the new ones.
+    """
     needed = [part for value in in_order(outputs, _is_static) for part in value.inputs]
-    static = [value for value in dict.fromkeys([*needed, *outputs]) if _is_static(value)]
+    static = [v for v in dict.fromkeys([*needed, *outputs]) if _is_static(v) and v not in tables]
     nothing = torch.zeros(0, dtype=torch.long)
     results = Frame(Nodes(None, nodes), nothing, nothing).run(Schedule(static))
-    tables: dict[Value, Value] = {
-        value: constant(rows.contiguous(), value.space, value.key)
-        for value, rows in zip(static, results, strict=True)
-    }
+    for value, rows in zip(static, results, strict=True):
+        tables[value] = constant(rows.contiguous(), value.space, value.key)
     return substituted(outputs, tables)
 
 

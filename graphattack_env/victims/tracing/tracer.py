@@ -61,11 +61,7 @@ class Tracer(ABC):
 
     @cached_property
     def _outcome(self) -> Program | str:
-        try:
-            with working(FOLLOWING):
-                return self._record()
-        except NotUnderstood as refusal:
-            return str(refusal)
+        return _attempted(self._record)
 
     @abstractmethod
     def _record(self) -> Program: ...
@@ -73,18 +69,9 @@ class Tracer(ABC):
     def _recorded(self, subgraph: Subgraph, varies_x: bool) -> Program:
         if varies_x and math.prod(self.model.x.shape) > MAX_DENSE_CELLS:
             raise NotUnderstood("more features than can be held dense")
-        try:
-            if subgraph.snapshots is None:
-                program = record(self.model, subgraph, varies_x)
-            else:
-                program = record_history(self.model, subgraph)
-            program.steps  # noqa: B018 (making its tables may fail)
-        except NotUnderstood:
-            raise
-        except Exception as error:  # the plain model still answers for it
-            cause = f"{type(error).__name__}: {error}".splitlines()[0][:120]
-            raise NotUnderstood(f"an error while it was followed ({cause})") from error
-        return program
+        if subgraph.snapshots is None:
+            return record(self.model, subgraph, varies_x)
+        return record_history(self.model, subgraph)
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,7 +120,8 @@ class OneGraphTracer(Tracer):
 
     def _all(self, gained: int) -> Subgraph:
         flips = _quiet_flips(self.dataset.graph, gained) if gained else no_flips()
-        return self.dataset.subgraph(np.zeros(1, np.int64), flips)
+        graph = replace(self.dataset.graph)  # a twin, so that its list of arcs is not kept
+        return Subgraph(np.arange(graph.parts[1]), graph.edge_index(graph.nodes_in(0), flips))
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,10 +133,8 @@ class CaseTracer(Tracer):
             return self.program
         if target not in self._latest:
             self._latest.clear()
-            try:
-                self._latest[target] = self._recorded(self._with_an_edge(target), varies_x=False)
-            except NotUnderstood:
-                self._latest[target] = None
+            outcome = _attempted(lambda: self._recorded(self._with_an_edge(target), varies_x=False))
+            self._latest[target] = outcome if isinstance(outcome, Program) else None
         return self._latest[target]
 
     @cached_property
@@ -205,6 +191,20 @@ TRACERS: dict[str, type[Tracer]] = {
 
 def tracer_for(model: Model, dataset: Dataset) -> Tracer:
     return TRACERS[dataset.task.labels](model, dataset)
+
+
+def _attempted(recording: Callable[[], Program]) -> Program | str:
+    """The program with its tables made, or why there is none."""
+    try:
+        with working(FOLLOWING):
+            program = recording()
+            program.steps  # noqa: B018 (making its tables may fail)
+    except NotUnderstood as refusal:
+        return str(refusal)
+    except Exception as error:  # the plain model still answers for it
+        cause = f"{type(error).__name__}: {error}".splitlines()[0][:120]
+        return f"an error while it was followed ({cause})"
+    return program
 
 
 def _has_room(graph: Graph) -> bool:

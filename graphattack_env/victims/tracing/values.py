@@ -179,8 +179,8 @@ class Dense(Aggregate):
 def digest_of(tensor: Tensor) -> str:
     plain = tensor if tensor.layout == torch.strided else tensor.to_sparse_coo().coalesce()
     parts = (plain.indices(), plain.values()) if plain.is_sparse else (plain,)
-    packed = (part.detach().cpu().clone(memory_format=torch.contiguous_format) for part in parts)
-    flat = (part.view(-1).view(torch.uint8).numpy() for part in packed)
+    packed = (part.detach().cpu().contiguous() for part in parts)
+    flat = (part.as_strided([part.numel()], [1]).view(torch.uint8).numpy() for part in packed)
     return content_hash(tensor.shape, tensor.dtype, *flat)
 
 
