@@ -60,11 +60,11 @@ class AttackContext:
     def gains(self, target: int, batch: np.ndarray) -> np.ndarray:
         """Minus the white box's widest margin under each row of flips, in its own unit."""
         assert self.white_box is not None
-        if self.white_box.scorer is None:
+        targets = np.full(len(batch), target)
+        outputs = self.white_box.outputs(self.task, targets, np.ascontiguousarray(batch))
+        if outputs is None:
             whole = np.arange(batch.shape[1])
             return np.array([self.relax(target, flips).outcome(whole)[0] for flips in batch])
-        targets = np.full(len(batch), target)
-        outputs = self.task.outputs(self.white_box.scorer, targets, np.ascontiguousarray(batch))
         margins = self.goal.margins(outputs, self.oracle.clean_labels[self.task.at_stake(targets)])
         return -self.white_box.scale * margins.reshape(len(batch), -1).max(axis=1)
 

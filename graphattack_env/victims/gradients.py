@@ -70,7 +70,7 @@ class WhiteBox:
     goal: Goal
     edge_filter: EdgeFilter | None = None  # what it stops has no effect, which the tape cannot see
     scale: float = 1.0  # by which its logits are multiplied
-    scorer: Scorer | None = None  # a faster way to the same logits on whole edges
+    _scorer: Scorer | None = None  # private, as the oracle's is: it holds the labelled data
     live: dict[int, bool] = field(default_factory=dict)  # whether a case ever had a gradient
 
     @classmethod
@@ -83,6 +83,10 @@ class WhiteBox:
         x, task, edge_filter = victim.model.x, victim.dataset.task, victim.forms.edge_filter
         scorer = None if found.is_unsquashed else victim
         return cls(module, x, task, goal, edge_filter, TYPICAL_MARGIN / found.margin, scorer)
+
+    def outputs(self, task: Task, targets: np.ndarray, batch: np.ndarray) -> np.ndarray | None:
+        """Its logits under whole flips by the victim's backend, unless those are other logits."""
+        return None if self._scorer is None else task.outputs(self._scorer, targets, batch)
 
 
 class Relaxed:
