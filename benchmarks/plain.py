@@ -34,7 +34,7 @@ def against(baseline: Work, work: Work, rounds: int = 5) -> tuple[float, float]:
 def random_queries(problem: Problem, count: int = 4096) -> tuple[np.ndarray, np.ndarray]:
     """Test cases, each with legal random moves up to its budget."""
     rng, threat = np.random.default_rng(0), problem.threat
-    cases = [t for t in problem.dataset.test if threat.count_moves(t, no_flips())]
+    cases = [t for t in problem.dataset.test if threat.count_candidates(t, no_flips())]
     targets = rng.choice(cases, count)
     return targets, stack_flips([random_flips(threat, target, rng) for target in targets])
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from graphattack_env.agents.training import train
     from graphattack_env.data.export import to_pyg
     from graphattack_env.data.history import load_history
+    from graphattack_env.data.links import load_links
     from graphattack_env.data.load import load_dataset
     from graphattack_env.evaluation.comparison import compare
     from graphattack_env.evaluation.judge import evaluate, replay
@@ -38,6 +39,7 @@ __all__ = [
     "load_agent",
     "load_dataset",
     "load_history",
+    "load_links",
     "load_report",
     "load_study",
     "replay",
@@ -58,6 +60,7 @@ _HOMES = {
     "load_agent": "agents.agent",
     "load_dataset": "data.load",
     "load_history": "data.history",
+    "load_links": "data.links",
     "load_report": "evaluation.stored",
     "load_study": "studies.folder",
     "replay": "evaluation.judge",

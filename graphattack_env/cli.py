@@ -1,6 +1,7 @@
 """The `graphattack` command."""
 
 import io
+import json
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -18,7 +19,6 @@ from graphattack_env.envs.table import NAMESPACE, find_row, nearest_row
 
 DEFAULT_AGENTS = {"rewire": "rewatt"}
 DEFAULT_TASKS = {"flip": "node", "rewire": "graph"}  # for each move, where no data is named
-TIMED_OPTIONS = {"time", "time_format", "period", "history"}
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,10 @@ class Files:
     """A node table to go with an edge table."""
     id: str | None = None
     """The node table's column of ids."""
-    label: str | None = None
-    """The column or node attribute that holds the labels."""
+    label: tuple[str, ...] | None = None
+    """The column or node attribute that holds the labels. Several columns are several labels."""
+    label_kind: Literal["classes", "multi-label", "values"] | None = None
+    """What the labels are, where that is not evident."""
     missing_label: str | None = None
     """The text, such as NA, that stands for no label. A blank always does."""
     split_column: str | None = None
@@ -43,6 +45,14 @@ class Files:
     """The edge table's column for one end of an edge."""
     target: str | None = None
     """The edge table's column for the other end."""
+    weight: str | None = None
+    """The column or edge attribute that holds the weights. Default: weight."""
+    edge_features: tuple[str, ...] | None = None
+    """The columns or edge attributes that make up edge_attr."""
+    node_types: tuple[str, ...] | None = None
+    """For pictures: the names of the features' first one-hot columns."""
+    edge_types: tuple[str, ...] | None = None
+    """For pictures: the names of the edge attributes' first one-hot columns."""
     header: bool | None = None
     """Whether the edge table starts with a header, where that is not evident."""
     matrix: bool | None = None
@@ -62,7 +72,7 @@ class Files:
     classes: int | None = None
     """Confirms that the labels really have this many classes."""
     simplify: bool = False
-    """Judge your model on the undirected, simple and unweighted graph."""
+    """Drop loops, repeats, weights, edge attributes and, without --directed, directions."""
     draw_split: bool = False
     """Your model was trained on the split that ga.load_dataset draws for data without one."""
     largest_component: bool = False
@@ -82,6 +92,8 @@ class Files:
         options = {name: value for name, value in vars(self).items() if value != defaults[name]}
         if "split_column" in options:
             options["split"] = options.pop("split_column")
+        if len(self.label or ()) == 1:
+            options["label"] = options["label"][0]
         return options
 
 
@@ -95,14 +107,16 @@ class Environment:
     """sbm, components, families, karate, cora, citeseer, pubmed, a TU set, drift, or a path."""
     victim: str | None = None
     """gcn, sage, gin, gat, s2v, fastgcn, evolvegcn-h or -o, or your own as file.py:function."""
-    output: Literal["logits", "probabilities", "labels"] | None = None
+    output: Literal["logits", "probabilities", "labels", "values"] | None = None
     """What your own model returns, where that is not evident."""
     defense: tuple[str, ...] = ()
     """Defenses such as jaccard or svd:rank=100, or your own as file.py:function."""
     poisoned: bool = False
     """Train the victim again on each edited graph."""
     goal: str = "misclassify"
-    """When the attack has won."""
+    """When the attack has won: misclassify, class:NAME, label:NAME or error:T."""
+    threshold: float | None = None
+    """Where a classifier of two classes, or of several labels, decides."""
     budget: str = "default"
     """A number of moves, a share of the edges such as 0.02, degree or degree+2."""
     edits: Literal["both", "add", "remove", "none"] = "both"
@@ -113,6 +127,14 @@ class Environment:
     """How far apart the ends of a new edge may be, or None for anywhere."""
     radius: str = "default"
     """How far from a target node an edit may be, or None for anywhere."""
+    directed: bool = False
+    """A flip changes one arc, and a file's edges have one direction each."""
+    new_edge: str | None = None
+    """The values of an added edge, as JSON such as {"edge_weight": 0.5}, or file.py:function."""
+    controlled: tuple[str, ...] | None = None
+    """The ids of the nodes at which the attacker may edit."""
+    allow: str | None = None
+    """A test that the edited graph must pass, as file.py:function."""
     feedback: Literal["label", "scores"] = "label"
     """What a query reveals."""
     victim_seed: int = 0
@@ -124,26 +146,44 @@ class Environment:
     files: Files = field(default_factory=Files)
 
     def make(self, move: str) -> gym.Env[Any, Any]:
-        from graphattack_env.data.load import load_for
+        from graphattack_env.data.links import TIMED_OPTIONS
+        from graphattack_env.data.loaders import load_for
+        from graphattack_env.envs.keywords import Keywords
         from graphattack_env.tasks.registry import TASKS
 
-        keywords = {name: literal(getattr(self, name)) for name in ("budget", "hops", "radius")}
-        for name in ("victim", "goal", "edits", "feedback", "victim_seed", "window", "device"):
-            keywords[name] = getattr(self, name)
-        keywords |= {name: getattr(self, name) for name in ("defense", "poisoned", "feature_flips")}
-        if self.output is not None:
-            keywords["output"] = self.output
-        options = self.files.options()
-        task = DEFAULT_TASKS[move]
+        keywords, options, task = self._keywords(), self.files.options(), DEFAULT_TASKS[move]
         if self.dataset is not None:
             task = find_row(self.env).task if self.env else task
             task = "link" if options.keys() & TIMED_OPTIONS else task
+            options = Keywords.parse(keywords).loading_options(self.dataset) | options
             keywords["dataset"] = load_for(TASKS[task], self.dataset, self.victim_seed, **options)
-            task = keywords["dataset"].task.name
+            task = keywords["dataset"].task.labels
         elif options:
             raise ValueError("the options for reading files need --dataset")
+        if self.controlled is not None:
+            names = keywords["dataset"].task.node_names() if self.dataset else []
+            spelt = {str(name): name for name in names}
+            keywords["controlled"] = [spelt.get(word, literal(word)) for word in self.controlled]
         row = find_row(self.env) if self.env else nearest_row(task, move)
         return gym.make(f"{NAMESPACE}/{row.name}", **keywords)
+
+    def _keywords(self) -> dict[str, Any]:
+        """Those that need no data."""
+        given = {
+            k: v
+            for k, v in vars(self).items()
+            if k not in ("env", "dataset", "controlled", "files")
+        }
+        given |= {name: literal(given[name]) for name in ("budget", "hops", "radius")}
+        given["directed"] = self.directed or None
+        if self.new_edge is not None and not is_reference(self.new_edge):
+            try:
+                given["new_edge"] = json.loads(self.new_edge)
+            except ValueError as error:
+                raise ValueError(
+                    f"--new-edge is neither JSON nor file.py:function: {error}"
+                ) from None
+        return given
 
 
 @dataclass(frozen=True)
@@ -194,7 +234,7 @@ class Compare:
     split: Literal["train", "val", "test"] = "test"
     """The cases to attack."""
     targets: tuple[str, ...] = ("all",)
-    """all, nettack, degree:3-5, sample:100, or the ids of some cases."""
+    """all, nettack, degree:3-5, sample:100, class:NAME, or the ids of some cases."""
     max_queries: int | None = None
     """The most queries for a case."""
     seed: int = 0

@@ -15,7 +15,7 @@ from torch_geometric import nn as gnn
 
 import graphattack_env as ga
 from graphattack_env.core.flips import edge_flips, no_flips
-from graphattack_env.goals.misclassify import Misclassify
+from graphattack_env.goals.classes import Misclassify
 from graphattack_env.victims.binding import bind
 from graphattack_env.victims.gradients import Relaxed, WhiteBox
 from graphattack_env.victims.traced import Traced
@@ -29,7 +29,7 @@ def relaxed(victim, targets, flips, features=False):
     assert any(isinstance(part, Traced) for part in white_box.module.modules())
 
     def gain(goal, logits, labels):
-        return (logits[:, 1] - logits[:, 0]) / white_box.scale
+        return logits[:, 1] - logits[:, 0]
 
     return Relaxed(
         white_box, np.atleast_1d(targets), np.zeros_like(np.atleast_1d(targets)), gain, flips

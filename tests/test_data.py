@@ -43,7 +43,7 @@ def test_a_messy_graph_is_cleaned_and_says_how(capsys):
         ga.evaluate(make(dataset=d), "exhaustive", targets=range(6)) for d in (messy, clean)
     )
     assert found.cases == expected.cases
-    line = "self-loops dropped: 1; repeated edges merged: 1; one-way edges made undirected: 2"
+    line = "self-loops dropped: 1; repeated arcs merged: 1; one-way arcs made undirected: 2"
     assert line in capsys.readouterr().err
     assert "data: self-loops dropped: 1" in found.notes
 
@@ -113,8 +113,8 @@ def test_splits_are_stratified_partitions(labels, seed):
         ({"edge_index": torch.tensor([[0], [-1]])}, "names node -1"),
         ({"edge_index": torch.zeros(3, 2, dtype=torch.long)}, r"shape \(2, E\)"),
         ({"x": torch.full((200, 2), torch.nan)}, "missing or infinite"),
-        ({"y": torch.rand(200)}, "fractions"),
-        ({"y": torch.ones(200, 3)}, "one class"),
+        ({"y": torch.full((200,), torch.inf)}, "infinite"),
+        ({"y": torch.ones(200, 3, 2)}, "one a case"),
         ({"y": torch.arange(5)}, "200 labels"),
         ({"y": torch.full((200,), 10**12)}, "classes"),
         ({"test_mask": torch.ones(200, dtype=torch.bool)}, "overlap"),

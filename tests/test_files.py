@@ -37,7 +37,7 @@ def load(folder, edges, nodes=None, **options):
 
 
 def edges_of(dataset):
-    return set(map(frozenset, edge_table(dataset.task, 0, no_flips()).to_numpy().tolist()))
+    return set(map(frozenset, edge_table(dataset, 0, no_flips()).iloc[:, :2].to_numpy().tolist()))
 
 
 def header(change):
@@ -181,9 +181,7 @@ def test_a_written_table_is_read_exactly(tmp_path, pairs, separator, with_header
         assert not with_header
         assert re.search("header=|separator=", str(error))
         found = edges_of(load(tmp_path, text.getvalue(), header=False, separator=separator))
-    assert {frozenset(map(str, edge)) for edge in found} == {
-        frozenset(p) for p in pairs if p[0] != p[1]
-    }
+    assert {frozenset(map(str, edge)) for edge in found} == set(map(frozenset, pairs))
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The graph's arcs and reserved nodes, and the tasks on it."""
 
 import itertools
+from dataclasses import replace
 
 import networkx as nx
 import numpy as np
@@ -11,6 +12,8 @@ from kit import as_graph
 
 from graphattack_env.core.arcs import NEW, Arcs
 from graphattack_env.core.flips import edge_flips, no_flips
+from graphattack_env.core.graph import Graph
+from graphattack_env.core.new_edge import NewEdge
 from graphattack_env.tasks.node import NodeTask
 from graphattack_env.threats.threat import Threat
 
@@ -30,8 +33,10 @@ def test_an_edit_leaves_the_ids_values_and_loops_of_other_arcs(listed, flipped):
     removed = [pair for pair in flipped if pair in listed or pair[::-1] in listed]
     added = [pair for pair in flipped if pair not in removed]
 
-    ends, ids = arcs.edited(range(1), as_array(removed), as_array(added))
-    values = arcs.values_of(ids, {"edge_weight": np.array(-1.0)})["edge_weight"]
+    graph = Graph.from_pairs(NODES, *arcs.ends).listing(arcs)
+    graph = replace(graph, new_edge=NewEdge({"edge_weight": np.array(-1.0)}))
+    ends, ids = edited = graph.edited_arcs(range(NODES), edge_flips(flipped))
+    values = graph.values_of(edited)["edge_weight"]
     found = list(zip(map(tuple, ends.T.tolist()), ids.tolist(), values.tolist(), strict=True))
 
     kept = [(arc, i, i + 0.5) for i, arc in enumerate(listed) if tuple(sorted(arc)) not in removed]

@@ -28,7 +28,7 @@ from graphattack_env.attacks.unnoticeable import CUTOFF, Cooccurrence, degrees_p
 from graphattack_env.core.flips import FEATURE, flip_keys, no_flips
 from graphattack_env.core.graph import Graph
 from graphattack_env.core.traits import Mismatch
-from graphattack_env.goals.misclassify import Misclassify
+from graphattack_env.goals.classes import Misclassify
 from graphattack_env.moves.feature_flip import FeatureFlip
 from graphattack_env.tasks.all_nodes import AllNodesTask
 from graphattack_env.tasks.node import NodeTask
@@ -60,7 +60,7 @@ def test_nettacks_scores_equal_a_recomputation(drawn, data):
 
     for _ in range(3):
         pairs = threat.moves(target, state.flips)[:, 0]
-        assert len(pairs) == threat.count_moves(target, state.flips)
+        assert len(pairs) == threat.count_candidates(target, state.flips)
         expected = [from_scratch([*state.flips, pair]) for pair in pairs]
         assert np.allclose(state.logits_after(pairs), expected)
         state.flip(pairs[data.draw(st.integers(0, len(pairs) - 1))])
@@ -244,7 +244,7 @@ def test_drawing_among_too_many_pairs_to_list_is_uniform():
     threat, rng = Threat(AllNodesTask(graph), hops=None, edits="add"), np.random.default_rng(0)
     drawn = np.vstack([threat.draw(0, 50, rng) for _ in range(600)])
     counts = np.unique(flip_keys(drawn), return_counts=True)[1]
-    assert len(counts) == threat.count_moves(0, no_flips()) == 60 * 59 // 2 - 59
+    assert len(counts) == threat.count_candidates(0, no_flips()) == 60 * 59 // 2 - 59
     assert counts.var() == pytest.approx(counts.mean(), rel=0.15)
 
 

@@ -25,6 +25,7 @@ from torch_geometric.nn import (
 )
 from torch_geometric.transforms import AddSelfLoops, ToSparseTensor
 from torch_geometric.utils import sort_edge_index, to_dense_adj
+from valued import edited
 
 import graphattack_env as ga
 from graphattack_env.core.flips import edge_flips
@@ -201,51 +202,14 @@ def test_a_graph_without_features_reaches_a_model_that_needs_none_without_any():
     assert_replays(optimum(data, victim), lambda e: model(x, apply_edits(data.edge_index, e)))
 
 
-def faintly(conv):
-    """Loops move its logits, but no label on the clean graph."""
-    model = TwoLayers(conv).eval()
-    return lambda x, edge_index: model(x, edge_index) + torch.tensor([50.0, 0, 0, 0])
-
-
-@pytest.mark.parametrize(
-    ("victim", "when"),
-    [
-        (lambda: faintly(SAGEConv), r"\)"),
-        (lambda: GraphSAGE(32, 8, 2, 4), r"\)"),
-        # It counts loops at isolated nodes only, and the clean graph has none of those.
-        (
-            lambda: (
-                lambda x, e: torch.stack(
-                    [
-                        e[0].bincount(minlength=len(x)).eq(0),
-                        e[0, e[0] != e[1]].bincount(None, len(x)),
-                    ],
-                    dim=1,
-                ).float()
-            ),
-            "once edges are edited",
-        ),
-    ],
-)
-def test_a_model_that_needs_its_loops_is_refused(victim, when):
-    data = AddSelfLoops()(as_data(nx.cycle_graph(40), features=32))
-    with pytest.raises(UnusableModel, match=f"self-loops dropped.*{when}.*simplify=True"):
-        optimum(data, victim())
-    assert optimum(ga.load_dataset(data, simplify=True), victim()).exact
-
-
-def test_the_judge_refuses_a_difference_that_no_trial_has_met():
-    data = as_data(nx.cycle_graph(40))
-    data.edge_index = torch.cat([data.edge_index, torch.tensor([[7], [7]])], dim=1)
-
-    def victim(x, edge_index):
-        proper = edge_index[:, edge_index[0] != edge_index[1]]
-        degrees = proper[0].bincount(minlength=len(x))
-        return degrees % 2 * (edge_index.shape[1] != 79)
-
-    env = make(dataset=data, victim=victim, edits="remove")
-    with pytest.raises(UnusableModel, match="once edges are edited"):
-        ga.evaluate(env, "exhaustive")
+@pytest.mark.parametrize("victim", [lambda: TwoLayers(SAGEConv), lambda: GraphSAGE(32, 8, 2, 4)])
+def test_a_model_gets_its_loops(victim):
+    torch.manual_seed(0)
+    data, model = AddSelfLoops()(small_data()), victim().eval()
+    del data.y
+    report = optimum(data, model)
+    assert_replays(report, lambda edits: model(data.x, apply_edits(data.edge_index, edits)))
+    assert report.cases != optimum(ga.load_dataset(data, simplify=True), model).cases
 
 
 class Bonds(nn.Module):
@@ -269,13 +233,21 @@ class Bonds(nn.Module):
         lambda m: lambda data: m(data.x, data.edge_index, data.edge_attr.float()),
     ],
 )
-def test_a_model_that_reads_edge_attributes_is_refused(wrap):
+def test_a_model_gets_its_edge_attributes(wrap):
     molecules = [as_data(nx.wheel_graph(size)) for size in range(4, 10)]
     for molecule in molecules:
         molecule.edge_attr = F.one_hot(molecule.edge_index.sum(0) % 4, 4).float()
-    with pytest.raises(UnusableModel, match=r"edge attributes.*edge_attr"):
-        make("GraphRewire", dataset=molecules, victim=wrap(Bonds()))
-    model = Bonds()
+    model, new_edge = Bonds(), {"edge_attr": [0, 0, 1, 0]}
+    with pytest.raises(Mismatch, match=r"reads edge_attr.*new_edge=.*edits='remove'"):
+        make("GraphRewire", dataset=molecules, victim=wrap(model))
+    for env in (
+        make("GraphRewire", dataset=molecules, victim=wrap(model), new_edge=new_edge),
+        make("GraphEdgeFlip", dataset=molecules, victim=wrap(model), edits="remove"),
+    ):
+        for case in ga.evaluate(env, "random").cases:
+            data = edited(molecules[case.target], case.edits, False, {"edge_attr": torch.eye(4)[2]})
+            expected = model(data.x, data.edge_index, data.edge_attr)[0].tolist()
+            assert case.attacked_output == pytest.approx(expected, abs=1e-5)
     blind = make("GraphRewire", dataset=molecules, victim=lambda x, e: model(x, e))
     assert ga.evaluate(blind, "exhaustive").exact
 
@@ -283,19 +255,24 @@ def test_a_model_that_reads_edge_attributes_is_refused(wrap):
 def test_weights_under_the_name_edge_attr_are_not_lost_in_silence():
     data = small_data()
     data.edge_attr = 1 + data.edge_index.sum(0) % 3 / 100
-    with pytest.raises(UnusableModel, match="edge attributes dropped"):
-        optimum(data, Net())
+    model = Net().eval()
+    report = ga.evaluate(make(dataset=data, victim=model, edits="remove"), "none")
+    assert "the model gets edge_attr as its parameter edge_weight" in report.notes
+    expected = model(data.x, data.edge_index, data.edge_attr)[data.test_mask].detach()
+    np.testing.assert_allclose([case.clean_output for case in report.cases], expected, atol=1e-6)
 
 
-def test_a_link_model_that_needs_its_loops_is_refused():
+def test_a_link_model_gets_its_loops():
     snapshots = [AddSelfLoops()(data) for data in ga.to_pyg(ga.load_history(DRIFT))]
 
     def victim(xs, edge_indices, pairs):
         return edge_indices[-1][0].bincount(minlength=len(xs[-1]))[pairs].sum(0) - 8.5
 
-    with pytest.raises(UnusableModel, match="self-loops"):
-        make("LinkEdgeFlip", dataset=snapshots, victim=victim)
-    make("LinkEdgeFlip", dataset=ga.load_history(snapshots, simplify=True), victim=victim)
+    looped, simple = (
+        ga.evaluate(make("LinkEdgeFlip", dataset=dataset, victim=victim), "none").cases
+        for dataset in (snapshots, ga.load_history(snapshots, simplify=True))
+    )
+    assert {a.clean_output - b.clean_output for a, b in zip(looped, simple, strict=True)} == {2}
 
 
 @pytest.mark.parametrize(

@@ -85,7 +85,7 @@ def test_a_cached_model_in_training_mode_is_judged_right_and_left_alone(model, h
         (lambda m, d: lambda x, e: str(m(x, e)), "returns a str"),
         (lambda m, d: lambda x, e: m(x, e)[:10], "shape"),
         (lambda m, d: lambda x, e: m(x, e)[:, :3], "3 classes"),
-        (lambda m, d: lambda x, edge_index, edge_attr: m(x, edge_index), "edge attributes"),
+        (lambda m, d: lambda x, edge_index, edge_attr: m(x, edge_index), "holds nothing"),
     ],
 )
 def test_unusable_models_are_refused_with_the_cause(model, wrap, cause):
@@ -107,14 +107,13 @@ def test_a_model_that_trains_on_is_noticed():
         ga.evaluate(env, "random")
 
 
-def test_a_clean_up_that_changes_predictions_is_refused(model):
+def test_simplify_gives_the_model_the_simple_graph(model):
     directed, weighted, looped = small_data(), small_data(), small_data()
     directed.edge_index = directed.edge_index[:, directed.edge_index[0] < directed.edge_index[1]]
     weighted.edge_weight = torch.linspace(0.01, 9, weighted.num_edges)
-    for data, cause in ((directed, "one-way"), (weighted, "weights")):
-        with pytest.raises(UnusableModel, match=f"{cause}.*another graph"):
-            outcomes(model, data)
-        assert outcomes(model, ga.to_pyg(ga.load_dataset(data))) == outcomes(model)
+    for data in (directed, weighted):
+        assert outcomes(model, data) != outcomes(model)
+        assert outcomes(model, ga.load_dataset(data, simplify=True)) == outcomes(model)
     looped.edge_index = torch.cat([looped.edge_index, torch.tensor([[3], [3]])], dim=1)
     assert outcomes(model, looped) == outcomes(model)
 

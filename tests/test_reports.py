@@ -113,10 +113,15 @@ def test_a_report_of_version_1_gets_its_task_and_moves(name, tmp_path):
     report, path = ga.evaluate(make(name), "random"), tmp_path / "report.json"
     report.save(path)
     content = json.loads(path.read_text())
-    del content["task"], content["moves"]
+    for key in ("task", "moves", "bystanders", "label_kind", "classes"):
+        del content[key]
+    for case in content["cases"]:
+        del case["clean_output"], case["attacked_output"], case["members"], case["correct"]
     path.write_text(json.dumps(content | {"format_version": 1}))
     old = ga.load_report(path)
-    assert (old.task, old.moves, str(old)) == (report.task, report.moves, str(report))
+    assert (old.task, old.moves, old.cases) == (report.task, report.moves, report.cases)
+    assert str(report).startswith("\n".join(old.heading()).partition(";")[0])
+    assert old.metrics.equals(report.metrics.loc[old.metrics.index])
 
 
 def test_bad_report_files_say_why(tmp_path):
@@ -124,7 +129,7 @@ def test_bad_report_files_say_why(tmp_path):
     for text, cause in (
         ("{", "not JSON"),
         ("[]", "not a graphattack-report"),
-        (json.dumps(content | {"format_version": 3}), "Upgrade"),
+        (json.dumps(content | {"format_version": 4}), "Upgrade"),
         (json.dumps(content | {"cases": [{}]}), "damaged"),
     ):
         path.write_text(text)

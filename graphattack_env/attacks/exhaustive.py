@@ -38,7 +38,8 @@ class Exhaustive(Attack):
 
 def _attack(context: AttackContext, target: int) -> np.ndarray:
     candidates = _sequences if context.threat.order_matters else _subsets
-    found = first_success(context.oracle, target, _growing(candidates(context.threat, target)))
+    batches = _allowed(context.threat, target, _growing(candidates(context.threat, target)))
+    found = first_success(context.oracle, target, batches)
     return no_flips() if found is None else found
 
 
@@ -51,8 +52,14 @@ def _growing(blocks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
             block, size = block[size:], min(2 * size, BLOCK)
 
 
+def _allowed(threat: Threat, target: int, batches: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+    """A set of edits counts if its graph is allowed, even where no part of it would be."""
+    kept = (threat.first_allowed(target, no_flips(), batch) for batch in batches)
+    return filter(len, kept)
+
+
 def _subsets(threat: Threat, target: int) -> Iterator[np.ndarray]:
-    singles = threat.moves(target, no_flips())[:, 0]
+    singles = threat.candidates(target, no_flips())[:, 0]
     for size in range(1, min(threat.budgets[target], len(singles)) + 1):
         if size == 1:
             yield singles[:, None]
@@ -68,7 +75,7 @@ def _sequences(threat: Threat, target: int) -> Iterator[np.ndarray]:
     for left in reversed(range(threat.budgets[target])):
         longer = {}
         for prefix in prefixes:
-            moves = threat.moves(target, prefix)
+            moves = threat.candidates(target, prefix)
             block = np.hstack([np.broadcast_to(prefix, (len(moves), *prefix.shape)), moves])
             yield block
             for flips in block if left else ():

@@ -54,8 +54,8 @@ class CaseView:
         return flips
 
     def _named(self, labels: Any) -> Any:
-        name = self._job.data.class_name
-        return list(map(name, labels)) if np.ndim(labels) else name(labels)
+        name = self._job.goal.named
+        return list(map(name, labels)) if self._task.group_ids() else name(labels)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from msgspec import Meta
 from graphattack_env.attacks.attack import Attack, AttackContext, Knowledge
 from graphattack_env.attacks.random import extended, random_flips
 from graphattack_env.attacks.search import Trials
-from graphattack_env.core.flips import WIDTH, flip_keys
+from graphattack_env.core.flips import WIDTH, flip_keys, no_flips
 from graphattack_env.core.settings import Share
 from graphattack_env.threats.threat import Threat
 
@@ -49,10 +49,5 @@ class Genetic(Attack):
         genes = rng.permutation(np.vstack(parents).reshape(-1, size, WIDTH))
         firsts = np.unique(flip_keys(genes[:, 0]), return_index=True)[1]
         genes = genes[np.sort(firsts)][: max(0, budget - max(1, round(self.mutation * budget)))]
-        child = genes.reshape(-1, WIDTH)
-        if threat.order_matters:
-            child = child[:0]
-            for gene in genes:
-                longer = np.vstack([child, gene])
-                child = longer if threat.allows(target, longer[None])[0] else child
+        child = threat.filled(target, no_flips(), genes, len(genes))
         return extended(threat, target, child, budget - len(child) // size, rng)

@@ -6,6 +6,7 @@ slopes they are.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from graphattack_env.attacks.attack import Attack, AttackContext, Knowledge
 from graphattack_env.attacks.pgd import require_listable
 from graphattack_env.core.flips import WIDTH, flip_keys, no_flips
 from graphattack_env.core.settings import Positive
-from graphattack_env.threats.threat import Threat
+from graphattack_env.threats.threat import MOST_REFUSALS, Threat
 
 ROUNDING = 1e-4  # of moves whose gains are this close, the steeper is taken
 MOST_PASSES = 500  # a larger global budget is spent several flips at a time
@@ -40,11 +41,8 @@ class Gradient(Attack):
         target: int,
         flips: np.ndarray,
         moves: np.ndarray,
-        slopes: np.ndarray,
     ) -> np.ndarray:
-        """The next move, given the slope of each."""
-        shuffled = context.rng(target).permutation(len(moves))  # which breaks ties
-        moves = moves[shuffled[np.argsort(-slopes[shuffled], kind="stable")[: self.shortlist]]]
+        """The next move, from a shortlist that starts with the steepest."""
         if len(moves) == 1:
             return moves[0]
         batch = np.hstack([np.broadcast_to(flips, (len(moves), *flips.shape)), moves])
@@ -55,7 +53,7 @@ class Gradient(Attack):
     def _on_case(self, context: AttackContext, target: int) -> np.ndarray:
         threat, flips = context.threat, no_flips()
         for _ in range(threat.budgets[target]):
-            if not len(moves := threat.moves(target, flips)):
+            if not len(moves := threat.candidates(target, flips)):
                 break
             distinct, place = distinct_flips(moves)
             if len(flips) and not context.transfer and context.gains(target, flips[None])[0] > 0:
@@ -63,7 +61,11 @@ class Gradient(Attack):
             relaxed = context.relax(target, np.vstack([flips, distinct]))
             state = np.repeat([1.0, 0.0], [len(flips), len(distinct)])
             slopes = relaxed.rival_slopes(state)[:, len(flips) + place].sum(axis=2).max(axis=0)
-            flips = np.vstack([flips, self.choose(context, target, flips, moves, slopes)])
+            shuffled = context.rng(target).permutation(len(moves))  # which breaks ties
+            ranked = moves[shuffled[np.argsort(-slopes[shuffled], kind="stable")]]
+            if not len(moves := threat.first_allowed(target, flips, ranked, self.shortlist)):
+                break
+            flips = np.vstack([flips, self.choose(context, target, flips, moves)])
         return flips
 
 
@@ -74,14 +76,42 @@ def distinct_flips(moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _on_group(context: AttackContext, target: int) -> np.ndarray:
-    pairs = context.threat.moves(target, no_flips())[:, 0]
+    threat = context.threat
+    pairs = threat.candidates(target, no_flips())[:, 0]
     state = np.zeros(len(pairs), np.float32)
     # A node that has fallen needs no more flips. The temperature was chosen on validation nodes.
     relaxed = context.relax(target, pairs, "masked", temperature=2)
     budget, chosen = min(int(context.threat.budgets[target]), len(pairs)), np.zeros(0, np.int64)
+    refused: list[int] = []
     while left := budget - len(chosen):
         slopes, count = relaxed.gradient(state), min(left, -(-budget // MOST_PASSES))
         slopes[chosen] = -np.inf
-        best = [slopes.argmax()] if count == 1 else np.argpartition(slopes, -count)[-count:]
+        slopes[refused] = -np.inf
+        best: Any = [slopes.argmax()] if count == 1 else np.argpartition(slopes, -count)[-count:]
+        if threat.allow is not None:
+            best = _steepest_allowed(threat, target, pairs, chosen, slopes, count, refused)
+        if not len(best):
+            break
         chosen, state[best] = np.append(chosen, best), 1
     return pairs[chosen]
+
+
+def _steepest_allowed(
+    threat: Threat,
+    target: int,
+    pairs: np.ndarray,
+    chosen: np.ndarray,
+    slopes: np.ndarray,
+    count: int,
+    refused: list[int],
+) -> list[int]:
+    """Up to `count` pairs to add to the chosen ones. Those that `allow` turns down join `refused`."""
+    most = min(len(slopes), count + MOST_REFUSALS)
+    steepest = np.argpartition(slopes, -most)[-most:]
+    best: list[int] = []
+    for index in steepest[np.argsort(-slopes[steepest])].tolist():
+        if len(best) == count or slopes[index] == -np.inf:
+            break
+        is_allowed = threat.accepts(target, pairs[[*chosen, *best, index]])
+        (best if is_allowed else refused).append(index)
+    return best

@@ -46,8 +46,10 @@ def _options(
 ) -> Iterator[np.ndarray]:
     if threat.task.is_global:  # whose moves are too many to list
         return (extended(threat, target, flips, moves, rng) for _ in range(count))
-    firsts = rng.permutation(threat.moves(target, flips))
+    firsts = rng.permutation(threat.candidates(target, flips))
     is_direct = np.isin(touched_nodes(firsts), threat.task.centres(target)).any(axis=(1, 2))
     firsts = firsts[np.argsort(~is_direct, kind="stable")]
-    starts = (np.vstack([flips, move]) for move in firsts[:count])
+    starts = (
+        np.vstack([flips, move]) for move in threat.first_allowed(target, flips, firsts, count)
+    )
     return starts if moves == 1 else (extended(threat, target, s, moves - 1, rng) for s in starts)

@@ -29,9 +29,7 @@ class IntegratedGradients(Gradient):
         target: int,
         flips: np.ndarray,
         moves: np.ndarray,
-        slopes: np.ndarray,
     ) -> np.ndarray:
-        moves = moves[np.argsort(-slopes, kind="stable")[: self.shortlist]]
         distinct, place = distinct_flips(moves)
         relaxed = context.relax(target, np.vstack([flips, distinct]))
         directions = np.zeros((len(moves), 1, len(flips) + len(distinct)))

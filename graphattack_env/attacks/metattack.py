@@ -24,7 +24,7 @@ from graphattack_env.core.progress import track
 from graphattack_env.core.settings import Positive
 from graphattack_env.core.traits import Mismatch, Needs, Trait
 from graphattack_env.goals.goal import Goal
-from graphattack_env.threats.threat import Threat
+from graphattack_env.threats.threat import MOST_REFUSALS, Threat
 from graphattack_env.victims.operators import EdgeOperator
 from graphattack_env.victims.tape import Tape
 
@@ -43,7 +43,7 @@ class Metattack(Attack):
     knowledge = Knowledge.GRAY_BOX
     needs: ClassVar[Needs] = {
         Trait.MANY_TARGETS: "GlobalEdgeFlip-v0, or nettack",
-        Trait.EDGE_MOVES: "pgd",
+        **dict.fromkeys((Trait.EDGE_MOVES, Trait.UNDIRECTED, Trait.CLASSES), "pgd"),
     }
 
     def require(self, threat: Threat) -> None:
@@ -65,7 +65,7 @@ class Metattack(Attack):
         self, threat: Threat, goal: Goal, surrogate: Surrogate, weights: Tensor, target: int
     ) -> np.ndarray:
         graph, flips, degrees = threat.graph, no_flips(), threat.graph.degrees.copy()
-        pairs = flipped_pairs(threat.of_edges().moves(target, flips)[:, 0])
+        pairs = flipped_pairs(threat.of_edges().candidates(target, flips)[:, 0])
         signs = np.zeros((graph.num_nodes,) * 2, np.int8)  # 1 to add, -1 to remove, 0 if illegal
         signs[pairs.min(axis=1), pairs.max(axis=1)] = 1 - 2 * graph.has_edges(pairs)
         clean = surrogate.clean.edge_index.numpy()
@@ -74,7 +74,12 @@ class Metattack(Attack):
                 edges = torch.as_tensor(graph.edited(clean, flips))
                 scores = self.meta_gradient(surrogate, edges, goal, weights).numpy()
                 scores *= signs
-            if (pair := self._best(scores, signs, graph.degrees, degrees)) is None:
+            for _ in range(MOST_REFUSALS):
+                pair = self._best(scores, signs, graph.degrees, degrees)
+                if pair is None or threat.accepts(target, np.vstack([flips, edge_flips(pair)])):
+                    break
+                signs[pair], scores[pair], pair = 0, 0, None
+            if pair is None:
                 break
             degrees[list(pair)] += signs[pair]
             flips, signs[pair], scores[pair] = np.vstack([flips, edge_flips(pair)]), 0, 0

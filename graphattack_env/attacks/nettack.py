@@ -39,8 +39,9 @@ class Nettack(Attack):
     knowledge = Knowledge.GRAY_BOX
     needs: ClassVar[Needs] = {
         Trait.ONE_TARGET: "metattack",
-        Trait.NODE_LABELS: "gradient",
-        Trait.SINGLE_FLIPS: "gradient",
+        **dict.fromkeys(
+            (Trait.NODE_LABELS, Trait.SINGLE_FLIPS, Trait.UNDIRECTED, Trait.CLASSES), "gradient"
+        ),
     }
 
     def require(self, threat: Threat) -> None:
@@ -63,8 +64,11 @@ class Nettack(Attack):
             for _ in range(min(context.threat.budgets[target], len(options))):
                 gains = _gains(context, state, options)
                 gains[~self._passes(state, options)] = -np.inf
-                if gains[best := gains.argmax()] == -np.inf:
+                ranked = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains > -np.inf)]
+                allowed = context.threat.accepted(target, state.flips, options[ranked, None])
+                if (place := next(allowed, None)) is None:
                     break
+                best = ranked[place]
                 state.flip(options[best])
                 options = np.delete(options, best, axis=0)
             yield state.flips
@@ -77,7 +81,9 @@ class Nettack(Attack):
             attackers = state.graph.neighbours(target)
             harm = _gains(context, state, edge_flips([(target, v) for v in attackers]))
             attackers = attackers[np.argsort(-harm, kind="stable")[: self.influencers]]
-        flips = np.vstack([no_flips(), *(at_node.moves(a, no_flips())[:, 0] for a in attackers)])
+        flips = np.vstack(
+            [no_flips(), *(at_node.candidates(a, no_flips())[:, 0] for a in attackers)]
+        )
         if self.influencers:
             flips = flips[np.unique(flip_keys(flips), return_index=True)[1]]
             flips = flips[(touched_nodes(flips) != target).all(axis=1)]

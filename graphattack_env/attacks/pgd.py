@@ -60,13 +60,15 @@ class PGD(Attack):
         return max(filter(len, (flips, other)), key=harm)
 
     def attack(self, context: AttackContext, target: int) -> np.ndarray:
-        pairs = context.threat.moves(target, no_flips())[:, 0]
+        pairs = context.threat.candidates(target, no_flips())[:, 0]
         state = np.zeros(len(pairs), np.float32)
         return self.settle(context, target, pairs, state, range(self.steps))
 
-    def step(self, relaxed: Relaxed, state: np.ndarray, budget: int, step: int) -> np.ndarray:
+    def step(
+        self, relaxed: Relaxed, state: np.ndarray, budget: int, step: int, barred: np.ndarray
+    ) -> np.ndarray:
         support = SUPPORT ** (1 - (step + 1) / self.steps)
-        return ascend(relaxed, state, budget, self.rate / np.sqrt(step + 1), support)
+        return ascend(relaxed, state, budget, self.rate / np.sqrt(step + 1), support, barred)
 
     def settle(
         self,
@@ -81,8 +83,10 @@ class PGD(Attack):
         if not budget or not len(pairs):
             return pairs[:0]
         relaxed = context.relax(target, pairs, self.loss)
+        barred = np.zeros(0, np.int64)
         for step in steps:
-            state = self.step(relaxed, state, budget, step)
+            state = self.step(relaxed, state, budget, step, barred)
+            barred = np.append(barred, take_refused(context.threat, target, pairs, state, budget))
             if step % 10 == 0 and len(relaxed.rows) == 1 and not context.transfer:
                 largest = _legal(context.threat, target, pairs, _ranked(state), budget)
                 if relaxed.outcome(largest)[1]:
@@ -91,6 +95,7 @@ class PGD(Attack):
         draws = [ranked[rng.random(len(ranked)) < state[ranked]] for _ in range(self.samples)]
         if len(ranked) < budget:  # the ascent was slow, so spend the rest on the steepest pairs
             slopes = relaxed.gradient(state) * (state == 0)
+            slopes[barred] = 0
             steepest = _ranked(project(slopes / max(slopes.max(), 1e-30), budget, budget))
             draws.append(np.append(ranked, steepest))
         options = [_legal(context.threat, target, pairs, draw, budget) for draw in [ranked, *draws]]
@@ -99,17 +104,39 @@ class PGD(Attack):
 
 
 def require_listable(attack: Attack, threat: Threat) -> None:
-    if (count := threat.count_moves(0, no_flips())) > MOST_PAIRS:
+    if (count := threat.count_candidates(0, no_flips())) > MOST_PAIRS:
         raise Mismatch(
             f"{attack.name} would hold all {count:,} legal flips in memory, and its limit is "
             f"{MOST_PAIRS:,}; use prbcd"
         )
 
 
-def ascend(
-    relaxed: Relaxed, state: np.ndarray, budget: int, rate: float, support: float = SUPPORT
+def take_refused(
+    threat: Threat, target: int, pairs: np.ndarray, state: np.ndarray, budget: int
 ) -> np.ndarray:
+    """Set to 0 the leading amounts that `allow` refuses after the larger ones, and list them."""
+    if threat.allow is None:
+        return np.zeros(0, np.int64)
+    ranked = _ranked(state)
+    kept = _legal(threat, target, pairs, ranked, budget)
+    asked = ranked if len(kept) < budget else ranked[: np.flatnonzero(ranked == kept[-1])[0]]
+    refused = np.setdiff1d(asked, kept)
+    state[refused] = 0
+    return refused
+
+
+def ascend(
+    relaxed: Relaxed,
+    state: np.ndarray,
+    budget: int,
+    rate: float,
+    support: float = SUPPORT,
+    barred: np.ndarray | None = None,
+) -> np.ndarray:
+    """The `barred` pairs stay at 0."""
     slopes = relaxed.gradient(state)
+    if barred is not None:
+        slopes[barred] = 0
     steepest = np.abs(slopes[state > 0]).max(initial=slopes.max())
     if steepest > 0:
         slopes /= steepest
@@ -146,10 +173,12 @@ def _legal(
     threat: Threat, target: int, pairs: np.ndarray, ranked: np.ndarray, budget: int
 ) -> np.ndarray:
     """The first of the ranked pairs that fit the budget and are legal together."""
-    if not threat.order_matters:
+    if not threat.order_matters and threat.allow is None:
         return ranked[:budget]
     kept: list[int] = []
     for index in ranked:
+        if len(kept) == budget:
+            break
         if threat.allows(target, pairs[None, [*kept, index]])[0]:
             kept.append(index)
     return np.array(kept, np.int64)

@@ -9,7 +9,7 @@ import numpy as np
 from graphattack_env.attacks.attack import Attack, AttackContext, Knowledge
 from graphattack_env.core.flips import flip_keys, no_flips
 from graphattack_env.core.traits import Needs, Trait
-from graphattack_env.threats.threat import Threat
+from graphattack_env.threats.threat import MOST_REFUSALS, Threat
 
 
 @dataclass(frozen=True)
@@ -47,9 +47,10 @@ def extended(
 ) -> np.ndarray:
     """The flips with some more random moves, or with as many as there are."""
     if not threat.order_matters:
-        drawn = threat.draw(target, len(flips) + moves, rng)[:, 0]
-        is_new = ~np.isin(flip_keys(drawn), flip_keys(flips))
-        return np.vstack([flips, drawn[is_new][:moves]])
+        spare = 0 if threat.allow is None else MOST_REFUSALS
+        drawn = threat.draw_candidates(target, len(flips) + moves + spare, rng)
+        is_new = ~np.isin(flip_keys(drawn[:, 0]), flip_keys(flips))
+        return threat.filled(target, flips, drawn[is_new], moves)
     for _ in range(moves):
         if not len(move := threat.random_move(target, flips, rng)):
             break

@@ -1,15 +1,17 @@
 """Edits as arrays, in the form that kernels take.
 
 A *flip* is a row of three int32: two numbers and its kind. An `EDGE` flip toggles the edge between
-two nodes, and a `FEATURE` flip one binary feature of a node. A list of flips has shape (k, 3), and
-no flip comes twice. A batch has shape (queries, k, 3), and its unused rows come last and are -1.
+two nodes, an `ARC` flip the arc from the first to the second, and a `FEATURE` flip one binary
+feature of a node. A graph takes flips of edges or of arcs, never both. A list of flips has shape
+(k, 3), and no flip comes twice. A batch has shape (queries, k, 3), and its unused rows come last
+and are -1.
 """
 
 from typing import Any
 
 import numpy as np
 
-EDGE, FEATURE = 0, 1
+EDGE, FEATURE, ARC = 0, 1, 2
 KIND = 2  # the column that holds the kind
 WIDTH = 3
 PADDING = -1
@@ -37,7 +39,9 @@ def feature_flips(places: Any) -> np.ndarray:
 
 
 def is_edge(flips: np.ndarray) -> np.ndarray:
-    return flips[..., KIND] == EDGE
+    """Whether each toggles an edge or an arc."""
+    kinds = flips[..., KIND]
+    return (kinds == EDGE) | (kinds == ARC)
 
 
 def is_feature(flips: np.ndarray) -> np.ndarray:
@@ -65,9 +69,14 @@ def pair_keys(pairs: np.ndarray) -> np.ndarray:
     return np.maximum(u, v).astype(np.int64) << 28 | np.minimum(u, v)
 
 
+def arc_keys(pairs: np.ndarray) -> np.ndarray:
+    """One number for each pair of a source and a destination."""
+    return pairs[..., 0].astype(np.int64) << 28 | pairs[..., 1]
+
+
 def flip_keys(flips: np.ndarray) -> np.ndarray:
     """One number for each flip, which is equal for those that do the same."""
-    keys, others = pair_keys(flips), ~is_edge(flips)
+    keys, others = pair_keys(flips), flips[..., KIND] != EDGE
     if others.any():
         node, number, kind = flips[others].astype(np.int64).T
         keys[others] = kind << 59 | number << 28 | node

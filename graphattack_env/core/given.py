@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from graphattack_env.core.arcs import Arcs
-
 
 @dataclass(frozen=True)
 class TensorForms:
@@ -16,14 +14,17 @@ class TensorForms:
     has_x: bool = True
     matrices: dict[str, Any] = field(default_factory=dict)  # the layout of "adj" or "adj_t"
     has_edge_index: bool = True
+    edge_dtypes: dict[str, Any] = field(default_factory=dict)  # of the arcs' values, by key
 
 
 @dataclass(frozen=True, eq=False)
 class Given:
     forms: TensorForms | None = None  # None for any source but PyG
     extras: tuple[dict[str, Any], ...] = ()  # each graph's other tensors, such as "pos"
-    arcs: Arcs | None = None  # before the clean-up, if that changed them
-    changes: tuple[str, ...] = ()  # what it changed, in words
+    is_directed: bool = False  # the source was an object with one-way arcs, or of a directed class
+    lost_directions: bool = False  # it was a file with one-way entries, read as undirected
+    node_types: tuple[str, ...] = ()  # names for pictures
+    edge_types: tuple[str, ...] = ()
 
     def forms_alone(self) -> "Given":
         """What still holds for other edges or nodes, and can hold no label."""

@@ -1,13 +1,16 @@
 """The immutable graph that every other part shares."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from graphattack_env.core.arcs import DESTINATION, SOURCE, Arcs, EditedArcs
-from graphattack_env.core.flips import flipped_pairs
+from graphattack_env.core.arcs import DESTINATION, NEW, SOURCE, Arcs, EditedArcs, Values
+from graphattack_env.core.flips import ARC, EDGE, flipped_pairs, flips_of_kind
+from graphattack_env.core.new_edge import NewEdge
+from graphattack_env.core.pairing import Paired
+from graphattack_env.core.storage import content_hash
 from graphattack_env.core.walks import Adjacency, find_edges
 
 
@@ -19,10 +22,12 @@ class Graph:
     beside them as a flip.
     """
 
-    adjacency: Adjacency  # simple and undirected: what moves and kernels see
+    adjacency: Adjacency  # simple and undirected: it gives distances, windows and degrees
     parts: np.ndarray  # int64 (parts + 1,): the first node of each; no edge joins two
     ids: np.ndarray | None = None  # the user's name for each node, if not its number in its part
-    listed: Arcs | None = None  # the same edges in the user's order, if they had one
+    listed: Arcs | None = None  # the arcs as the user gave them, unless the adjacency says it all
+    directed: bool = False  # whether a flip changes one arc, and not all between two nodes
+    new_edge: NewEdge = field(default_factory=NewEdge)
 
     @classmethod
     def from_pairs(
@@ -37,12 +42,8 @@ class Graph:
         proper = u != v
         u, v = u[proper].astype(np.int64), v[proper].astype(np.int64)
         keys = np.concatenate([u * num_nodes + v, v * num_nodes + u])
-        keys.sort()
-        keys = keys[np.diff(keys, prepend=-1) > 0]
-        indptr = np.searchsorted(keys, np.arange(num_nodes + 1) * num_nodes)
-        indices = (keys % num_nodes).astype(np.int32)
         starts = np.array([0, num_nodes] if parts is None else parts, np.int64)
-        return cls(Adjacency(indptr, indices), starts, ids)
+        return cls(_adjacency_of(keys, num_nodes), starts, ids)
 
     @property
     def num_nodes(self) -> int:
@@ -74,6 +75,53 @@ class Graph:
         """That of its `arcs`, which need not be listed for this."""
         return (SOURCE, DESTINATION) if self.listed is None else self.listed.sorted_by
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the arcs are the adjacency's, before any flips and after them."""
+        return not self.directed and (self.listed is None or self.listed.is_plain)
+
+    @property
+    def is_simple(self) -> bool:
+        """Whether the adjacency says all that a model is given, but for the order of the arcs."""
+        return self.is_plain and not self.value_keys
+
+    @property
+    def value_keys(self) -> list[str]:
+        return [] if self.listed is None else list(self.listed.values)
+
+    @property
+    def unknown_keys(self) -> list[str]:
+        """The values that the arcs have and an added one would lack."""
+        return [key for key in self.value_keys if key not in self.new_edge.keys]
+
+    @cached_property
+    def paired(self) -> Paired:
+        return Paired.of(self.arcs.ends, self.num_nodes)
+
+    @cached_property
+    def arcs_digest(self) -> str | None:
+        """Of what the adjacency does not say, if there is any."""
+        if self.is_simple:
+            return None
+        values = (part for item in sorted(self.arcs.values.items()) for part in item)
+        return content_hash(self.arcs.ends, *values)
+
+    @cached_property
+    def flippable(self) -> Adjacency:
+        """What a flip can remove: the edges, or in a directed graph the arcs leaving each node."""
+        if not self.directed or self.listed is None or self.listed.is_plain:
+            return self.adjacency
+        u, v = self.listed.ends
+        return _adjacency_of((u * self.num_nodes + v)[u != v], self.num_nodes)
+
+    @property
+    def flip_kind(self) -> int:
+        return ARC if self.directed else EDGE
+
+    def flips(self, pairs: Any) -> np.ndarray:
+        """From pairs of nodes."""
+        return flips_of_kind(self.flip_kind, pairs)
+
     def part_of(self, nodes: Any) -> Any:
         return np.searchsorted(self.parts, nodes, "right") - 1
 
@@ -87,13 +135,13 @@ class Graph:
         return self.adjacency.indices[self.adjacency.indptr[v] : self.adjacency.indptr[v + 1]]
 
     def has_edge(self, u: int, v: int) -> bool:
-        return v in self.neighbours(u)
+        """Whether a flip of (u, v) is a removal."""
+        indptr, indices = self.flippable
+        return v in indices[indptr[u] : indptr[u + 1]]
 
     def has_edges(self, pairs: np.ndarray) -> np.ndarray:
-        """For each row, whether its first two numbers are joined."""
-        found = np.empty(len(pairs), bool)
-        find_edges(self.adjacency, np.ascontiguousarray(pairs, np.int32), found)
-        return found
+        """The same for the first two numbers of each row."""
+        return are_joined(self.flippable, pairs)
 
     def pairs(self) -> np.ndarray:
         """Each clean edge once, shape (edges, 2)."""
@@ -125,20 +173,32 @@ class Graph:
         present = self.has_edges(pairs)
         return pairs[present], pairs[~present]
 
-    def edited_arcs(self, nodes: range, flips: np.ndarray, arcs: Arcs | None = None) -> EditedArcs:
-        """Those of some whole parts after the flips. `arcs` may be others than the graph's own."""
+    def edited_arcs(self, nodes: range, flips: np.ndarray) -> EditedArcs:
+        """Those of some whole parts after the flips."""
         pairs_inside = (nodes.start <= flips[:, 0]) & (flips[:, 0] < nodes.stop)
         removed, added = self.removed_and_added(flips[pairs_inside])
-        return (arcs or self.arcs).edited(self.parts_in(nodes), removed, added)
+        return self.arcs.edited(self.parts_in(nodes), removed, added, self.directed)
+
+    def values_of(self, arcs: EditedArcs, keys: list[str] | None = None) -> Values:
+        """An empty slot gets the first arc's. So does a new arc under an unknown key, in trials."""
+        if not self.value_keys:
+            return {}
+        ids, is_new = np.maximum(arcs.ids, 0), arcs.ids == NEW
+        values = {key: self.arcs.values[key][ids] for key in keys or self.value_keys}
+        if is_new.any():
+            new = self.new_edge.values(arcs.ends[:, is_new])
+            for key in values.keys() & new.keys():
+                values[key][is_new] = new[key]
+        return values
 
     def edge_index(self, nodes: range, flips: np.ndarray) -> np.ndarray:
         """The same as PyG lists them, with the nodes numbered from 0."""
         return self.edited_arcs(nodes, flips).ends - nodes.start
 
     def with_pairs(self, pairs: np.ndarray) -> "Graph":
-        """The same nodes with other edges, which are sorted as these are."""
+        """The same nodes with other, simple edges, which are sorted as these are."""
         adjacency = Graph.from_pairs(self.num_nodes, pairs[:, 0], pairs[:, 1]).adjacency
-        return replace(self, adjacency=adjacency, listed=None).sorted_like(self)
+        return Graph(adjacency, self.parts, self.ids).sorted_like(self)
 
     def sorted_like(self, other: "Graph") -> "Graph":
         if other.listed is None:
@@ -146,12 +206,45 @@ class Graph:
         ends = self.arcs.ends[:, other.listed.sorting(self.arcs.ends)]
         return replace(self, listed=replace(self.arcs, ends=ends, sorted_by=other.listed.sorted_by))
 
+    def with_arcs(self, arcs: Arcs) -> "Graph":
+        """The same nodes with these arcs."""
+        adjacency = Graph.from_pairs(self.num_nodes, *arcs.ends).adjacency
+        return replace(self, adjacency=adjacency).listing(arcs)
+
+    def listing(self, arcs: Arcs) -> "Graph":
+        """The same edges as these arcs. They are kept only if they say more than the adjacency."""
+        is_implied = arcs.is_plain and not arcs.values and arcs.sorted_by == (SOURCE, DESTINATION)
+        return replace(self, listed=None if is_implied else arcs)
+
     def with_flips(self, flips: np.ndarray) -> "Graph":
         """A graph of one part with the flips applied for good."""
-        ends = self.edited_arcs(self.nodes_in(0), flips).ends
-        adjacency = Graph.from_pairs(self.num_nodes, *ends).adjacency
-        listed = Arcs(ends, np.array([0, ends.shape[1]]), self.arcs.sorted_by)
-        return replace(self, adjacency=adjacency, listed=listed)
+        edited = self.edited_arcs(self.nodes_in(0), flips)
+        arcs = Arcs.of(edited.ends, self.parts, self.values_of(edited))
+        return self.with_arcs(replace(arcs, sorted_by=self.arcs.sorted_by))
+
+    def with_keys(self, keys: list[str]) -> "Graph":
+        """With no other values on its arcs."""
+        is_the_same = set(self.value_keys) <= set(keys)
+        return self if is_the_same else self.listing(self.arcs.with_keys(keys))
+
+    def simplified(self) -> "Graph":
+        """With no loop or repeat, and with no one-way arc unless it is directed."""
+        if self.listed is None or self.listed.is_plain:
+            return self
+        return self.listing(self.listed.simplified(self.directed))
+
+    def among(self, nodes: np.ndarray) -> "Graph":
+        """The subgraph on some ascending nodes of one graph, numbered from 0."""
+        number = np.full(self.num_nodes, -1)
+        number[nodes] = np.arange(len(nodes))
+        if self.is_simple:
+            edges = number[self.rows(nodes)]
+            return Graph.from_pairs(len(nodes), *edges[:, edges[1] >= 0]).sorted_like(self)
+        arcs = self.arcs.keeping((number[self.arcs.ends] >= 0).all(axis=0))
+        arcs = replace(arcs, ends=number[arcs.ends])
+        return replace(Graph.from_pairs(len(nodes), *arcs.ends), directed=self.directed).listing(
+            arcs
+        )
 
     def with_reserved(self, count: int) -> "Graph":
         """With isolated nodes that belong to no part, so that only a move brings them in."""
@@ -163,4 +256,23 @@ class Graph:
         nodes, (indptr, indices) = self.parts[count], self.adjacency
         adjacency = Adjacency(indptr[: nodes + 1].copy(), indices[: indptr[nodes]].copy())
         ids = None if self.ids is None else self.ids[:nodes].copy()
-        return Graph(adjacency, self.parts[: count + 1].copy(), ids).sorted_like(self)
+        graph = Graph(adjacency, self.parts[: count + 1].copy(), ids, directed=self.directed)
+        if self.listed is None:
+            return graph
+        arcs = self.listed.keeping(self.listed.ends[SOURCE] < nodes)
+        return graph.listing(replace(arcs, starts=arcs.starts[: count + 1]))
+
+
+def are_joined(adjacency: Adjacency, pairs: np.ndarray) -> np.ndarray:
+    """For each row, whether its second number is in the adjacency's row of its first."""
+    found = np.empty(len(pairs), bool)
+    find_edges(adjacency, np.ascontiguousarray(pairs, np.int32), found)
+    return found
+
+
+def _adjacency_of(keys: np.ndarray, nodes: int) -> Adjacency:
+    """From `row * nodes + column` for each entry. The keys are sorted in place."""
+    keys.sort()
+    keys = keys[np.diff(keys, prepend=-1) > 0]
+    indptr = np.searchsorted(keys, np.arange(nodes + 1) * nodes)
+    return Adjacency(indptr, (keys % nodes).astype(np.int32))

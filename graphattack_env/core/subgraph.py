@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphattack_env.core.arcs import Values
 from graphattack_env.core.features import Features
 
 
@@ -16,6 +17,12 @@ class Subgraph(NamedTuple):
     batch: np.ndarray | None = None  # each node's graph, for a prediction about each graph
     pairs: np.ndarray | None = None  # (2, pairs), for a prediction about each pair
     snapshots: np.ndarray | None = None  # where each starts; pairs are numbered within the last
+    values: Values | None = None  # of the arcs, if they have any
+
+    def keeping(self, arcs: np.ndarray) -> "Subgraph":
+        """With some of its arcs, given as a mask or as numbers."""
+        values = {key: rows[arcs] for key, rows in (self.values or {}).items()}
+        return self._replace(edge_index=self.edge_index[:, arcs], values=values)
 
     @property
     def num_predictions(self) -> int:

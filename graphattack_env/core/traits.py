@@ -1,4 +1,4 @@
-"""What tasks, moves and stages offer, and the one place that refuses a part which needs more."""
+"""What tasks, data, moves and stages offer, and the one place that refuses a mismatch."""
 
 from collections.abc import Collection, Mapping
 from enum import Enum
@@ -15,7 +15,12 @@ class Trait(Enum):
     ONE_TARGET = "one target at a time"
     MANY_TARGETS = "one set of edits against many nodes"
     CENTRES = "a target node or link"
+    # Of data
+    CLASSES = "labels that are one class for each case"
+    SIMPLE_GRAPH = "a simple, undirected graph without weights or edge attributes"
+    BARE_EDGES = "edges without weights or attributes"
     # Of moves
+    UNDIRECTED = "flips of undirected edges"
     EDGE_MOVES = "moves that edit edges"
     SINGLE_FLIPS = "moves that are single flips, not rewirings"
     # Of stages

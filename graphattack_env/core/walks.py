@@ -1,12 +1,14 @@
 """Kernels that look around a graph: the clean CSR arrays under an overlay of flips.
 
-Here `flips` are of edges alone; see `core.flips`.
+Here `flips` are of edges or of arcs; see `core.flips`. Flips of arcs go with an adjacency that lists
+the arcs leaving each node, so a node's neighbours are then those that it points to.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from graphattack_env.core.flips import ARC, KIND
 from graphattack_env.core.jit import helper, inline, intp, kernel
 from graphattack_env.core.nodeset import NodeSet, add, clear, member, position, size
 
@@ -63,7 +65,9 @@ def pair(flips: np.ndarray, i: int) -> tuple[int, int]:
 def other_end(flips: np.ndarray, i: int, v: int) -> int:
     """The partner of v in flip i, or -1 if that flip is elsewhere."""
     a, b = pair(flips, i)
-    return b if a == v else a if b == v else -1
+    if a == v:
+        return b
+    return a if b == v and flips[i, KIND] != ARC else -1
 
 
 @inline
@@ -132,6 +136,16 @@ def share_neighbour(graph: Adjacency, flips: np.ndarray, u: int, v: int) -> bool
     for i in range(span(graph, flips, u)):
         w = neighbour(graph, flips, u, i)
         if w >= 0 and linked(graph, flips, v, w):
+            return True
+    return False
+
+
+@helper
+def has_two_steps(graph: Adjacency, flips: np.ndarray, u: int, v: int) -> bool:
+    """Whether two edges or arcs lead from u to v."""
+    for i in range(span(graph, flips, u)):
+        w = neighbour(graph, flips, u, i)
+        if w >= 0 and linked(graph, flips, w, v):
             return True
     return False
 

@@ -34,15 +34,11 @@ def as_features(value: Any) -> Features | None:
 
 
 def as_labels(value: Any) -> np.ndarray | None:
-    """One label a case, from a vector, a column, or one-hot rows."""
+    """A vector, or a row for each case where that has several numbers."""
     if value is None:
         return None
     y = as_array(value)
-    if y.ndim != 2 or y.shape[1] == 1:
-        return y.ravel()
-    if not (np.isin(y, (0, 1)).all() and (y.sum(axis=1) <= 1).all()):
-        raise ValueError(f"labels of shape {y.shape} are not one class a case")
-    return np.where(y.any(axis=1), y.argmax(axis=1), -1)
+    return y if y.ndim == 2 and y.shape[1] != 1 else y.ravel()
 
 
 def as_ids(values: Sequence[Any]) -> np.ndarray:

@@ -9,8 +9,10 @@ from graphattack_env.core.features import Features, is_sparse, stored_values
 from graphattack_env.core.flips import flipped_features, no_flips
 from graphattack_env.core.given import Given
 from graphattack_env.core.graph import Graph
+from graphattack_env.core.label_kinds import LabelKind
 from graphattack_env.core.storage import content_hash
 from graphattack_env.core.subgraph import Subgraph
+from graphattack_env.core.traits import Trait
 from graphattack_env.tasks.task import Task
 
 SPLITS = ("train", "val", "test")
@@ -23,20 +25,59 @@ class Dataset:
     name: str
     task: Task
     x: Features  # (nodes, features)
-    y: np.ndarray  # int64 (cases,): an index into `classes`, or -1 for no label
-    classes: tuple[object, ...]
+    y: np.ndarray  # int64 (cases,): an index into `classes`, or -1 for no label; see also `values`
+    classes: tuple[object, ...]  # or the names of the columns of `values`
     train: np.ndarray  # the labelled cases that a victim learns from
     val: np.ndarray
     test: np.ndarray
+    kind: LabelKind = LabelKind.CLASSES
+    values: np.ndarray | None = None  # (cases, columns): labels of another kind. Their `y` is 0
     keep_components: bool = False  # the true label holds only while no component splits or joins
     notes: tuple[str, ...] = ()  # what loading merged, dropped or filled in
     given: Given = field(default_factory=Given)
     drawn: bool = False  # the source had no split, and this one was drawn at random
     unsplit: bool = False  # the victim knows nothing of that split, so each part offers all cases
+    held_out: bool = False  # loading took the links to predict out of the graph
 
     @property
     def graph(self) -> Graph:
         return self.task.graph
+
+    @property
+    def truth(self) -> np.ndarray:
+        """Each case's label, of whichever kind."""
+        return self.y if self.values is None else self.values
+
+    @property
+    def traits(self) -> frozenset[Trait]:
+        holds = {
+            Trait.CLASSES: self.kind == LabelKind.CLASSES,
+            Trait.SIMPLE_GRAPH: self.graph.is_simple,
+            Trait.BARE_EDGES: not self.graph.value_keys,
+        }
+        return frozenset(trait for trait, does in holds.items() if does)
+
+    def on(self, graph: Graph) -> "Dataset":
+        """The same nodes and cases on another graph."""
+        return self if graph is self.graph else replace(self, task=self.task.on(graph))
+
+    def with_keys(self, keys: list[str]) -> "Dataset":
+        """With no other values on its arcs."""
+        return self.on(self.graph.with_keys(keys))
+
+    def without_labels(self) -> "Dataset":
+        values = None if self.values is None else np.full_like(self.values, np.nan)
+        return replace(self, y=np.full_like(self.y, -1), values=values)
+
+    def with_truth(self, cases: np.ndarray, truth: np.ndarray) -> "Dataset":
+        """With other labels for some cases."""
+        y, values = self.y.copy(), self.values
+        if self.kind == LabelKind.CLASSES:
+            y[cases] = np.where(truth < len(self.classes), truth, -1)
+        else:
+            values = np.full((len(y), truth.shape[1]), np.nan) if values is None else values.copy()
+            y[cases], values[cases] = 0, truth
+        return replace(self, y=y, values=values)
 
     def cases(self, split: str) -> np.ndarray:
         """The cases to attack. An attacker needs no labels, so it trains on all not held out."""
@@ -89,21 +130,20 @@ class Dataset:
         """The data set of one graph with the flips applied for good."""
         task = self.task.on(self.graph.with_flips(flips))
         x = self.edited_x(flips) if len(flipped_features(flips)) else self.x
-        return replace(self, task=task, x=x, given=replace(self.given, arcs=None))
+        return replace(self, task=task, x=x)
 
     def among(self, nodes: np.ndarray) -> "Dataset":
         """The subgraph on some ascending nodes of one graph, numbered from 0."""
         number = np.full(self.graph.num_nodes, -1)
         number[nodes] = np.arange(len(nodes))
-        edges = number[self.graph.rows(nodes)]
-        graph = Graph.from_pairs(len(nodes), *edges[:, edges[1] >= 0]).sorted_like(self.graph)
+        graph = self.graph.among(nodes)
         train, val, test = (part[part >= 0] for part in (number[getattr(self, s)] for s in SPLITS))
         task, x, y = self.task.on(graph), self.x[nodes], self.y[nodes]
         given = self.given.forms_alone()
         return Dataset(self.name, task, x, y, self.classes, train, val, test, given=given)
 
     def with_pairs(self, pairs: np.ndarray) -> "Dataset":
-        """The same nodes and cases with other edges."""
+        """The same nodes and cases with other, simple edges."""
         task = self.task.on(self.graph.with_pairs(pairs))
         return replace(self, task=task, given=self.given.forms_alone())
 
@@ -122,14 +162,11 @@ class Dataset:
     @property
     def classes_in_use(self) -> int:
         """How many classes a model must score. Higher numbers outside the split mean "unknown"."""
-        if self.drawn or self.classes != tuple(range(len(self.classes))):
+        if self.drawn or self.values is not None or self.classes != tuple(range(len(self.classes))):
             return len(self.classes)
         return int(self.y[np.concatenate([self.train, self.val, self.test])].max(initial=-1)) + 1
 
-    def class_name(self, index: int | np.integer) -> object:
-        """The user's name for a class. A model may have more outputs than the labels use."""
-        return self.classes[index] if index < len(self.classes) else int(index)
-
     @cached_property
     def digest(self) -> str:
-        return content_hash(self.task.digest, self.x, self.y, self.train, self.val, self.test)
+        """Stored files name it. It leaves out what the graph's `arcs_digest` is of."""
+        return content_hash(self.task.digest, self.x, self.truth, self.train, self.val, self.test)

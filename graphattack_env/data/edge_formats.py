@@ -1,4 +1,4 @@
-"""How edge lists differ: networkx's attributes, KONECT's kinds, one direction or both."""
+"""How edge lists differ: networkx's attributes and KONECT's kinds."""
 
 import re
 from dataclasses import replace
@@ -9,18 +9,28 @@ import pandas as pd
 from graphattack_env.data.text import Text
 
 NETWORKX_ATTRIBUTES = re.compile(r"[ \t,;]\{('.*)?\} *$", re.MULTILINE)
+NETWORKX_WEIGHT = re.compile(r"'weight': (?:np\.\w+\()?([-+.\de]+)")
 KONECT = re.compile(r"\s*%\s*(sym|asym|bip)\b")
 
 
 def without_attributes(file: Text) -> Text:
-    """networkx ends each line with a dict of the edge's attributes, whose text is no cell."""
+    """networkx ends each line with a dict of the edge's attributes, whose text is no cell.
+
+    If any has a weight, the weights become a last column.
+    """
     last_line = file.content.rstrip().rpartition("\n")[2]
     if not NETWORKX_ATTRIBUTES.search(last_line):
         return file
-    notes = file.notes
-    if "{'" in file.content:  # some dict is not empty
+    notes, has_weights = file.notes, NETWORKX_WEIGHT.search(file.content) is not None
+    if re.search(r"'(?!weight')\w+':", file.content):
         notes += (f"edge attributes in {file.path.name} not used",)
-    return replace(file, content=NETWORKX_ATTRIBUTES.sub("", file.content), notes=notes)
+
+    def as_cell(attributes: re.Match[str]) -> str:
+        separator, weight = attributes[0][0], NETWORKX_WEIGHT.search(attributes[0])
+        return separator + (weight[1] if weight else "1") if has_weights else ""
+
+    content = NETWORKX_ATTRIBUTES.sub(as_cell, file.content)
+    return replace(file, content=content, notes=notes)
 
 
 def konect_kind(comments: list[str]) -> str | None:
@@ -35,9 +45,3 @@ def as_two_kinds(ids: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.nda
     ends = np.concatenate(["left " + sources, "right " + targets])
     positions, sided_ids = pd.factorize(ends)
     return sided_ids, positions.reshape(2, -1)
-
-
-def has_reverse(edges: np.ndarray, num_nodes: int) -> np.ndarray:
-    """For each entry (u, v), whether (v, u) is an entry too."""
-    u, v = edges
-    return np.isin(v * num_nodes + u, u * num_nodes + v)

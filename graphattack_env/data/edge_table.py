@@ -3,12 +3,13 @@
 import itertools
 import re
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from graphattack_env.data.cells import Column, Table, counts_from_zero, plain_name
-from graphattack_env.data.decimals import looks_numeric, read_numbers
+from graphattack_env.data.decimals import looks_numeric, read_finite, read_numbers
 from graphattack_env.data.edge_formats import as_two_kinds, konect_kind
 from graphattack_env.data.ids import NUMBER, WHOLE_NUMBER, EdgeList, without_decimals
 from graphattack_env.data.text import listed
@@ -23,6 +24,7 @@ END_NAMES = [
 ]
 # These could also be the names of two nodes.
 WEAK_END_NAMES = [("u", "v"), ("id1", "id2"), ("node1", "node2"), ("user1", "user2")]
+WEIGHT_NAMES = ("weight", "edgeweight")
 WIDEST = 4  # columns that need no names: two ends, a weight and a time
 Ends = tuple[Column, Column]  # the source and the target: the user names both, or neither
 
@@ -32,18 +34,28 @@ def are_named(ends: Ends) -> bool:
 
 
 def read_edge_table(
-    table: Table, header: bool | None, ends: Ends, known: Collection[str], bipartite: bool | None
+    table: Table,
+    header: bool | None,
+    ends: Ends,
+    known: Collection[str],
+    bipartite: bool | None,
+    weight: Column = None,
+    features: Sequence[str] = (),
 ) -> EdgeList:
-    """`known` holds the ids of the node table, if there is one."""
+    """`known` holds the ids of the node table, if there is one. The last two name columns."""
     settle_header(table, header, ends, known)
+    columns = [str(table.take(name)) for name in features]
     if not table.has_names and not are_named(ends) and len(table.free()) > WIDEST:
         raise ValueError(
             f"{table.path} has {len(table.free()):,} columns without names, and is no square "
             "matrix. If its rows are edges, say which columns are the ends: source=1, target=2"
         )
-    weight = table.take(None, ["weight"]) if len(table.free()) > 2 else None
+    weight = table.take(weight, WEIGHT_NAMES) if weight or len(table.free()) > 2 else None
     found = read_ends(table, take_ends(table, ends), known, bipartite)
-    if not table.has_names and table.free():
+    if columns:
+        advice = "is not a number like the rest. Write it like -1234.5, or choose edge_features="
+        found = replace(found, features=read_finite(table, table.rows[columns], advice))
+    if weight is None and not table.has_names and table.free():
         third = table.free()[0]
         if looks_numeric(table.rows[third]):
             weight = table.take(third)
@@ -53,7 +65,7 @@ def read_edge_table(
     gaps = np.isnan(weights)
     if gaps.any():
         table.notes.append(f"weights that are no numbers count as 1: {gaps.sum():,}")
-    return EdgeList(found.ids, found.edges, np.where(gaps, 1, weights))
+    return replace(found, weights=np.where(gaps, 1, weights))
 
 
 def settle_header(

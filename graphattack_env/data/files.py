@@ -4,10 +4,10 @@ import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
-from graphattack_env.data.assemble import Supplied
 from graphattack_env.data.folders import read_folder, tables_in
 from graphattack_env.data.markup import read_gml, read_graphml
 from graphattack_env.data.npz import read_npz
+from graphattack_env.data.supplied import Supplied
 from graphattack_env.data.tables import read_tables
 from graphattack_env.data.text import COMPRESSED, MAX_BYTES
 from graphattack_env.data.tu import read_tu

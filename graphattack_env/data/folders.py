@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from graphattack_env.data.assemble import Supplied
 from graphattack_env.data.npz import read_masks
+from graphattack_env.data.supplied import Supplied
 from graphattack_env.data.tables import read_tables
 
 LAYOUTS = (  # the names of the edge table and of the node table

@@ -6,8 +6,8 @@ import networkx as nx
 import numpy as np
 
 from graphattack_env.core.settings import at_least, check
-from graphattack_env.data.assemble import Supplied, check_size, components_of
 from graphattack_env.data.splits import Split, stratified_split
+from graphattack_env.data.supplied import Supplied, check_size, components_of
 
 
 def sbm(

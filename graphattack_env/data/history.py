@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch_geometric.data import Data
 
-from graphattack_env.core.graph import Graph
+from graphattack_env.core.graph import Graph, are_joined
 from graphattack_env.core.naming import base_name, build, unknown
 from graphattack_env.core.progress import working
 from graphattack_env.core.settings import Positive, check
 from graphattack_env.data.arrays import as_ids
-from graphattack_env.data.assemble import assemble
+from graphattack_env.data.assemble import Choices, assemble
 from graphattack_env.data.dataset import Dataset
 from graphattack_env.data.objects import side_by_side
 from graphattack_env.data.pyg import from_pyg
@@ -23,6 +23,7 @@ from graphattack_env.data.snapshots import Snapshots, bitcoin_alpha, drift, read
 from graphattack_env.tasks.future_link import FutureLinkTask
 
 NAMES = ("drift", "bitcoin-alpha")
+OPTIONS = {*list(inspect.signature(read_timed_edges).parameters)[1:], "simplify", "directed"}
 LINKS_A_SNAPSHOT = 100  # and as many pairs that are not linked
 SHARES = (0.7, 0.8)  # of the snapshots that are predicted: where validation and test begin
 
@@ -43,15 +44,16 @@ def load_history(
     seed: int = 0,
     history: int | None = None,
     simplify: bool = False,
+    directed: bool = False,
     **options: Any,
 ) -> Dataset:
     """Load snapshots by name, from a table of timed edges, or from a list of PyG `Data`.
 
-    `history` is how many snapshots a prediction sees, and `seed` draws the cases. `simplify` is as
-    in `load_dataset`. The options of a table are in docs/files.md.
+    `history` is how many snapshots a prediction sees, and `seed` draws the cases. `simplify` and
+    `directed` are as in `load_dataset`. The options of a table are in docs/files.md.
     """
     if isinstance(source, Dataset):
-        if options or simplify or history is not None:
+        if options or simplify or directed or history is not None:
             raise ValueError("this data set is loaded already; give the options with its source")
         return source
     name, snapshots = _read(source, options)
@@ -63,9 +65,21 @@ def load_history(
             f"{name} has {count} snapshots, and needs {history + 3}: {history} of history, and one "
             "each to train, validate and test on"
         )
-    plain = [replace(graph, labels=None, ids=None) for graph in snapshots.graphs]
-    made_here = plain[0].forms is None  # so no model has seen them before the clean-up
-    data = assemble(name, side_by_side(plain), seed, simplify=simplify or made_here)
+    unused = {key for graph in snapshots.graphs for key in graph.edge_values}
+    plain = [
+        replace(graph, labels=None, ids=None, weights=None, attributes={})
+        for graph in snapshots.graphs
+    ]
+    made_here = plain[0].forms is None  # so no model has seen them in any other form
+    supplied = side_by_side(plain)
+    if made_here and not directed:
+        supplied = replace(supplied, both_ways=True)
+    if unused:
+        note = f"a model of a history is given no {' or '.join(sorted(unused))}"
+        supplied = replace(supplied, notes=(*supplied.notes, note))
+    data = assemble(
+        name, supplied, seed, Choices(directed=directed, simplify=simplify or made_here)
+    )
     sizes = np.diff(data.graph.parts).tolist()
     names = range(max(sizes)) if snapshots.names is None else snapshots.names
     ids = as_ids([(t, names[v]) for t, size in enumerate(sizes) for v in range(size)])
@@ -118,7 +132,8 @@ def _questions(graph: Graph, t: int, seed: int) -> _Questions:
     linked = rng.permutation(edges[:, (edges[0] < edges[1]) & (edges[1] < known)].T)
     linked = linked[:LINKS_A_SNAPSHOT]
     absent = np.unique(np.sort(rng.integers(known, size=(8 * len(linked), 2))), axis=0)
-    absent = absent[(absent[:, 0] < absent[:, 1]) & ~graph.has_edges(absent + parts[t])]
+    absent = absent[(absent[:, 0] < absent[:, 1]) & ~are_joined(graph.adjacency, absent + parts[t])]
+    linked = np.where(graph.has_edges(linked + parts[t])[:, None], linked, linked[:, ::-1])
     pairs = np.vstack([linked, rng.permutation(absent)[: len(linked)]])
     order = np.lexsort(pairs.T[::-1])  # so that a case's number says nothing of its label
     is_linked = np.arange(len(pairs)) < len(linked)

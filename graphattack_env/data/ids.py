@@ -23,6 +23,7 @@ class EdgeList:
     ids: np.ndarray  # the distinct ids, as text
     edges: np.ndarray  # (2, entries): positions in `ids`
     weights: np.ndarray | None = None
+    features: np.ndarray | None = None  # (entries, columns)
 
 
 def without_decimals(ids: np.ndarray) -> np.ndarray:

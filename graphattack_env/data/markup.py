@@ -9,8 +9,8 @@ from xml.etree.ElementTree import ParseError
 
 import networkx as nx
 
-from graphattack_env.data.assemble import Supplied
 from graphattack_env.data.objects import from_networkx
+from graphattack_env.data.supplied import Supplied
 from graphattack_env.data.text import read_bytes, read_text, shortened
 
 MAX_MARKUP_BYTES = 10**9  # networkx needs many times the file's size in memory
@@ -21,6 +21,8 @@ def read_graphml(
     label: str | None = None,
     features: Sequence[str] | None = None,
     split: str | None = None,
+    weight: str | None = None,
+    edge_features: Sequence[str] | None = None,
 ) -> Supplied:
     data = read_bytes(path, MAX_MARKUP_BYTES)  # XML declares its own encoding
     try:
@@ -30,7 +32,12 @@ def read_graphml(
     for _, attributes in graph.nodes(data=True):
         for name, default in graph.graph["node_default"].items():
             attributes.setdefault(name, default)
-    return from_networkx(graph, among_many=False, label=label, features=features, split=split)
+    for *_, attributes in graph.edges(data=True):
+        for name, default in graph.graph["edge_default"].items():
+            attributes.setdefault(name, default)
+    return from_networkx(
+        graph, False, label, features, split, weight=weight, edge_features=edge_features
+    )
 
 
 def read_gml(
@@ -38,6 +45,8 @@ def read_gml(
     label: str | None = None,
     features: Sequence[str] | None = None,
     split: str | None = None,
+    weight: str | None = None,
+    edge_features: Sequence[str] | None = None,
     encoding: str | None = None,
 ) -> Supplied:
     """Nodes are named by their `label` where each has its own, and otherwise by their `id`."""
@@ -55,5 +64,7 @@ def read_gml(
         for _, attributes in graph.nodes(data=True):
             del attributes["label"]
         graph = nx.relabel_nodes(graph, names)
-    supplied = from_networkx(graph, among_many=False, label=label, features=features, split=split)
+    supplied = from_networkx(
+        graph, False, label, features, split, weight=weight, edge_features=edge_features
+    )
     return replace(supplied, notes=(*file.notes, *supplied.notes))

@@ -9,11 +9,11 @@ import pandas as pd
 import scipy.io
 import scipy.sparse as sp
 
-from graphattack_env.data.assemble import check_size
 from graphattack_env.data.cells import TITLE_ROWS, Table, plain_name
 from graphattack_env.data.decimals import looks_numeric, read_finite
 from graphattack_env.data.edge_table import WIDEST, usual_ends
 from graphattack_env.data.ids import NUMBER, EdgeList, without_decimals
+from graphattack_env.data.supplied import check_size
 from graphattack_env.data.text import Text, listed, shortened
 
 

@@ -1,12 +1,12 @@
 """Reading a table with one row a node: its id, and perhaps a label, a split and features."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from graphattack_env.data.arrays import as_ids
-from graphattack_env.data.assemble import check_size
 from graphattack_env.data.cells import Column, Table, counts_from_zero, plain_name
 from graphattack_env.data.decimals import (
     NOT_AVAILABLE,
@@ -16,7 +16,9 @@ from graphattack_env.data.decimals import (
     read_numbers,
 )
 from graphattack_env.data.ids import NUMBER, without_decimals
+from graphattack_env.data.labels import AS_VALUES
 from graphattack_env.data.splits import Split, split_from_names
+from graphattack_env.data.supplied import check_size
 from graphattack_env.data.text import listed
 
 ID_NAMES = ("id", "nodeid", "node", "name")
@@ -105,7 +107,7 @@ def read_labels(table: Table, name: Column, missing: str | None) -> np.ndarray |
     numbers = pd.Series(read_numbers(table, table.rows[[name]])[:, 0], index=column.index)
     if numbers[present].notna().all():
         is_fraction = present & (numbers % 1 != 0)
-        table.refuse(name, is_fraction, "is a fraction, but labels must be classes")
+        table.refuse(name, is_fraction, f"is a fraction, but labels must be classes. {AS_VALUES}")
         dtype = bool if folded[present].isin(TRUTH).all() else np.int64
         labels = numbers[present].astype(dtype).astype(object)
         return as_ids(labels.reindex(column.index).tolist())  # with NaN in the other rows
@@ -116,6 +118,20 @@ def read_labels(table: Table, name: Column, missing: str | None) -> np.ndarray |
     respelt = column != first_spelling
     table.refuse(name, respelt, "differs from another label only by letter case or form")
     return as_ids(column.where(~absent, None).tolist())
+
+
+def read_label_columns(
+    table: Table, names: Column | Sequence[str], missing: str | None
+) -> tuple[np.ndarray | None, tuple[str, ...]]:
+    """Labels that are a row of numbers for each node, and the names of their columns."""
+    wanted: Any = names if isinstance(names, list | tuple) else [names]
+    columns = [column for name in wanted if (column := table.take(name, LABEL_NAMES))]
+    if not columns:
+        return None, ()
+    cells = table.rows[columns]
+    is_gap = cells.isin(["", missing]) | cells.map(str.casefold).isin(NOT_AVAILABLE)
+    numbers = read_finite(table, cells.mask(is_gap, "0"), "is not a number like the rest")
+    return np.where(is_gap, np.nan, numbers), tuple(columns)
 
 
 def read_features(table: Table, names: Sequence[str] | None) -> np.ndarray | None:

@@ -8,16 +8,17 @@ import numpy as np
 import scipy.sparse as sp
 
 from graphattack_env.data.arrays import as_labels
-from graphattack_env.data.assemble import Supplied, check_size
-from graphattack_env.data.edge_formats import has_reverse
 from graphattack_env.data.objects import from_scipy
 from graphattack_env.data.splits import Split
+from graphattack_env.data.supplied import Supplied, check_size
 from graphattack_env.data.text import DAMAGED, listed, shortened
 
 ADJACENCY = ("adj", "adj_matrix")
 EDGES = ("edges", "edge_index")
 FEATURES = ("attr", "attr_matrix", "node_features", "features", "x")
 LABELS = ("labels", "node_labels", "y")
+WEIGHTS = ("edge_weight", "edge_weights", "weights")
+EDGE_FEATURES = ("edge_attr", "edge_features")
 CSR_PARTS = ("data", "indices", "indptr", "shape")
 
 
@@ -117,9 +118,9 @@ def _from_edges(arrays: Arrays, num_nodes: int | None) -> Supplied:
     edges = edges.astype(np.int64)
     if num_nodes is None:
         num_nodes = int(edges.max(initial=-1)) + 1
-    without_loops = edges[:, edges[0] != edges[1]]
-    listed_once = in_rows and not has_reverse(without_loops, num_nodes).any()
-    return Supplied(num_nodes, edges, both_ways=listed_once, indexed=True)
+    weights, features = arrays.take(*WEIGHTS), arrays.take(*EDGE_FEATURES)
+    attributes = {} if features is None else {"edge_attr": features}
+    return Supplied(num_nodes, edges, weights=weights, attributes=attributes, indexed=True)
 
 
 def _split(arrays: Arrays, num_nodes: int) -> tuple[Split | None, list[str]]:

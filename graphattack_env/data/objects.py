@@ -11,11 +11,12 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
+from graphattack_env.core.arcs import WEIGHT
 from graphattack_env.core.features import dense
 from graphattack_env.core.naming import unknown
 from graphattack_env.data.arrays import as_array, as_features, as_ids, as_labels
-from graphattack_env.data.assemble import Supplied, check_size
 from graphattack_env.data.splits import split_from_names
+from graphattack_env.data.supplied import Supplied, check_size
 from graphattack_env.data.text import listed
 
 LABEL_NAMES = ("y", "label", "class", "value")
@@ -39,8 +40,13 @@ def from_networkx(
     label: str | None = None,
     features: Sequence[str] | None = None,
     split: str | None = None,
+    weight: str | None = None,
+    edge_features: Sequence[str] | None = None,
 ) -> Supplied:
-    """Node attributes give the label, the features and the split; `graph.graph` a graph's label."""
+    """Node attributes give the label, the features and the split; `graph.graph` a graph's label.
+
+    Edge attributes give the weight, and the `edge_features` that make up `edge_attr`.
+    """
     names = sorted({str(name) for _, values in graph.nodes(data=True) for name in values})
     for wanted in (label, split, *(features or ())):
         if wanted is not None and wanted not in names and wanted not in graph.graph:
@@ -65,7 +71,8 @@ def from_networkx(
     x = np.hstack([_numbers(name, column(name)) for name in features]) if features else None
     split = split or ("split" if "split" in names else None)
     number = {node: i for i, node in enumerate(graph)}
-    links = list(graph.edges(data="weight", default=1))
+    links = list(graph.edges(data=True))
+    weights, attributes, unread = _edge_values([v for *_, v in links], weight, edge_features)
     unused = [name for name in names if name not in (label, split, *features)]
     return Supplied(
         len(graph),
@@ -74,10 +81,35 @@ def from_networkx(
         labels,
         split_from_names(column(split)) if split else None,
         ids=as_ids(list(graph)),
-        weights=np.array([w if isinstance(w, Number) else 1 for *_, w in links], float),
+        weights=weights,
+        attributes=attributes,
         both_ways=not graph.is_directed(),
+        says_directed=graph.is_directed(),
         indexed=label == "y",
-        notes=(f"node attributes not used: {listed(unused)}",) if unused else (),
+        notes=tuple(
+            f"{kind} attributes not used: {listed(left)}"
+            for kind, left in (("node", unused), ("edge", unread))
+            if left
+        ),
+    )
+
+
+def _edge_values(
+    edges: list[dict[Any, Any]], weight: str | None, features: Sequence[str] | None
+) -> tuple[np.ndarray, dict[str, np.ndarray], list[str]]:
+    """The weights, the other values, and the names of the attributes that neither has read."""
+    names = sorted({str(name) for values in edges for name in values})
+    for wanted in (weight, *(features or ())):
+        if edges and wanted is not None and wanted not in names:
+            raise ValueError(unknown("edge attribute", wanted, names))
+    weight = weight or (WEIGHT if WEIGHT in names else "weight")
+    features = [name for name in ["edge_attr"] if name in names] if features is None else features
+    weights = (values.get(weight) for values in edges)
+    columns = [_numbers(name, [v.get(name) for v in edges], "edge") for name in features if edges]
+    return (
+        np.array([w if isinstance(w, Number) else 1 for w in weights], float),
+        {"edge_attr": np.hstack(columns)} if columns else {},
+        [name for name in names if name not in (weight, *features, "id")],
     )
 
 
@@ -88,20 +120,21 @@ def _are_classes(values: list[Any]) -> bool:
     return len(set(map(str, values))) < len(values)
 
 
-def _numbers(name: str, values: list[Any]) -> np.ndarray:
+def _numbers(name: str, values: list[Any], holder: str = "node") -> np.ndarray:
     try:
+        if holder == "edge" and any(value is None for value in values):
+            raise ValueError("it is missing")
         return np.array([as_array(value).ravel() for value in values], np.float32)
     except (TypeError, ValueError) as error:
         raise ValueError(
-            f"the attribute {name!r} must hold as many numbers on each node"
+            f"the attribute {name!r} must hold as many numbers on each {holder}"
         ) from error
 
 
 def side_by_side(graphs: list[Supplied]) -> Supplied:
     """Many graphs as one, each with one label."""
     parts = np.cumsum([0] + [graph.num_nodes for graph in graphs])
-    if any(graph.labels is not None and len(graph.labels) != 1 for graph in graphs):
-        raise ValueError("each graph in a list needs one label; for node labels, pass one graph")
+    labels = _graph_labels(graphs)
     if len({None if graph.x is None else graph.x.shape[1:] for graph in graphs}) > 1:
         raise ValueError("the graphs differ in their number of features")
     if len({graph.forms is None for graph in graphs}) > 1:
@@ -121,18 +154,36 @@ def side_by_side(graphs: list[Supplied]) -> Supplied:
         num_nodes=int(parts[-1]),
         edges=np.hstack([graph.edges + start for graph, start in zip(graphs, parts, strict=False)]),
         x=None if graphs[0].x is None else np.concatenate([dense(graph.x) for graph in graphs]),
-        labels=joined("labels", lambda graph: np.array([None])),
+        labels=labels,
         split=None,
         ids=joined("ids", lambda graph: as_ids(range(graph.num_nodes))),
         parts=parts,
         weights=joined("weights", lambda graph: np.ones(graph.edges.shape[1])),
         attributes=_joined_attributes(graphs),
+        forms=next((graph for graph in graphs if graph.edges.size), graphs[0]).forms,
         extras=tuple(extras for graph in graphs for extras in graph.extras),
     )
 
 
+def _graph_labels(graphs: list[Supplied]) -> np.ndarray | None:
+    """One label for each graph, or one row of numbers."""
+    labelled = [(graph.labels, graph.num_nodes) for graph in graphs if graph.labels is not None]
+    if not labelled:
+        return None
+    widths = {labels.size for labels, _ in labelled}
+    are_of_nodes = widths != {1} and all(len(labels) == nodes > 1 for labels, nodes in labelled)
+    if len(widths) > 1 or are_of_nodes:
+        raise ValueError(
+            "each graph in a list needs one label, or one row of them; for node labels, pass one graph"
+        )
+    gap = np.full(widths.pop(), None)
+    return np.array([gap if graph.labels is None else graph.labels.ravel() for graph in graphs])
+
+
 def _joined_attributes(graphs: list[Supplied]) -> dict[str, np.ndarray]:
-    """Those that every graph has. A graph without edges needs none."""
+    """A graph without edges needs none."""
     with_edges = [graph.attributes for graph in graphs if graph.edges.size] or [{}]
-    shared = (key for key in with_edges[0] if all(key in values for values in with_edges))
+    shared = list(with_edges[0])
+    if any(values.keys() != set(shared) for values in with_edges):
+        raise ValueError("the graphs differ in which attributes their edges have")
     return {key: np.concatenate([values[key] for values in with_edges]) for key in shared}

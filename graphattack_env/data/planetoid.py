@@ -7,9 +7,9 @@ from pathlib import Path
 
 from torch_geometric.io import read_planetoid_data
 
-from graphattack_env.data.assemble import Supplied
 from graphattack_env.data.locations import download, local_copy
 from graphattack_env.data.pyg import from_pyg
+from graphattack_env.data.supplied import Supplied
 
 NAMES = ("cora", "citeseer", "pubmed")
 URL = "https://github.com/kimiyoung/planetoid/raw/master/data"

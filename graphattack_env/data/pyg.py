@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
+from graphattack_env.core.arcs import WEIGHT
 from graphattack_env.core.given import TensorForms
 from graphattack_env.data.arrays import as_array, as_features, as_labels
-from graphattack_env.data.assemble import Supplied, check_size
 from graphattack_env.data.dataset import SPLITS
 from graphattack_env.data.splits import split_from_masks
+from graphattack_env.data.supplied import Supplied, check_size
 
 MATRICES = ("adj_t", "adj")
 READ = ("x", "y", "edge_index", "edge_weight", "batch", "ptr", *MATRICES)
@@ -45,6 +46,7 @@ def from_pyg(data: Data) -> Supplied:
             has_x=data.x is not None,
             matrices={key: matrix.layout for key, matrix in matrices.items()},
             has_edge_index=data.edge_index is not None,
+            edge_dtypes={k: v.dtype for k, v in tensors.items() if k in (WEIGHT, *of_edges)},
         ),
         extras=(_extras(others, of_edges),),
     )
@@ -63,7 +65,8 @@ def _edges(data: Data, matrices: dict[str, Tensor]) -> tuple[np.ndarray, np.ndar
     entries = matrix.detach().to_sparse_coo().coalesce()
     edges, weights = as_array(entries.indices()), as_array(entries.values())
     edges = edges[::-1] if key == "adj_t" else edges
-    return edges[:, weights != 0], weights[weights != 0]
+    is_weighted = not np.isin(weights, (0, 1)).all()
+    return edges[:, weights != 0], weights[weights != 0] if is_weighted else None
 
 
 def _node_count(data: Data, matrices: dict[str, Tensor]) -> int:
@@ -77,6 +80,8 @@ def _node_count(data: Data, matrices: dict[str, Tensor]) -> int:
 def _is_of_edges(key: str, value: Tensor, edges: np.ndarray, nodes: int) -> bool:
     if key in ("edge_attr", "edge_type"):
         return True
+    if "edge_label" in key or key.endswith("edge_index"):  # other pairs, however many they are
+        return False
     if value.ndim == 0 or value.layout != torch.strided or len(value) != edges.shape[-1]:
         return False
     return "edge" in key or len(value) not in (1, nodes)

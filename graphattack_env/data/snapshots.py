@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from graphattack_env.core.settings import Positive, Share, at_least, check
-from graphattack_env.data.assemble import Supplied, check_size
 from graphattack_env.data.cells import Column, Table
 from graphattack_env.data.files import reader_for
 from graphattack_env.data.ids import typed
 from graphattack_env.data.locations import download, local_copy
+from graphattack_env.data.supplied import Supplied, check_size
 from graphattack_env.data.tables import read_tables
 from graphattack_env.data.text import read_text
-from graphattack_env.data.timed_table import read_timed_table
+from graphattack_env.data.timed_table import NoTimes, read_timed_table
 from graphattack_env.data.times import is_by_calendar, read_seconds, snapshot_numbers
 
 BITCOIN = "https://snap.stanford.edu/data/soc-sign-bitcoinalpha.csv.gz"
@@ -79,7 +79,7 @@ def read_timed_edges(
 ) -> Snapshots:
     """A node joins in the snapshot of its first edge, so that no snapshot knows of later ones."""
     if reader_for(path) is not read_tables:
-        raise ValueError(f"{path} is no table of timed edges")
+        raise NoTimes(f"{path} is no table of timed edges")
     table = Table(read_text(path, encoding), separator)
     found, clock = read_timed_table(table, header, (source, target), time, bipartite)
     steps = snapshot_numbers(
@@ -95,9 +95,6 @@ def read_timed_edges(
     check_size(int(sizes.sum()))
     edges = order.argsort()[found.edges[:, steps.argsort(kind="stable")]]
     by_step = np.split(edges, np.bincount(steps).cumsum()[:-1], axis=1)
-    graphs = [
-        Supplied(size, pairs, both_ways=True)
-        for size, pairs in zip(sizes.tolist(), by_step, strict=True)
-    ]
+    graphs = [Supplied(size, pairs) for size, pairs in zip(sizes.tolist(), by_step, strict=True)]
     graphs[0] = replace(graphs[0], notes=tuple(table.all_notes()))
     return Snapshots(graphs, typed(found.ids[order].tolist()))

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from graphattack_env.core.arcs import Values
 from graphattack_env.core.features import Features, is_sparse
 from graphattack_env.core.given import TensorForms
 
@@ -26,6 +27,12 @@ def features_as_given(x: Features, forms: TensorForms | None) -> Tensor:
         return feature_tensor(x)
     tensor = in_layout(feature_tensor(x).to(forms.x_dtype), forms.x_layout)
     return tensor[:, 0] if forms.x_is_vector else tensor
+
+
+def values_as_given(values: Values, forms: TensorForms | None) -> dict[str, Tensor]:
+    """Copies of the values of some arcs, in the types of the user's own tensors."""
+    dtypes = {} if forms is None else forms.edge_dtypes
+    return {key: torch.tensor(rows, dtype=dtypes.get(key)) for key, rows in values.items()}
 
 
 def in_layout(tensor: Tensor, layout: torch.layout) -> Tensor:

@@ -10,6 +10,10 @@ from graphattack_env.data.times import looks_like_times
 TIME_NAMES = ("time", "timestamp", "date", "datetime", "ts", "t", "year")
 
 
+class NoTimes(ValueError):
+    """A file in which nothing looks like the times of edges."""
+
+
 def read_timed_table(
     table: Table, header: bool | None, ends: Ends, time: Column, bipartite: bool | None
 ) -> tuple[EdgeList, str]:
@@ -17,7 +21,7 @@ def read_timed_table(
     time_names = [plain_name(time)] if time else TIME_NAMES
     settle_header(table, header, ends, known=(), hints=time_names)
     if table.rows.shape[1] < 3:
-        raise ValueError(f"{table.path} needs three columns: the two ends of an edge, and its time")
+        raise NoTimes(f"{table.path} needs three columns: the two ends of an edge, and its time")
     # Ends that the user names are taken before the time is guessed, and others after it.
     named_ends = take_ends(table, ends) if are_named(ends) else None
     time_column = table.take(time, TIME_NAMES) or _guess_time(table)
@@ -31,7 +35,9 @@ def _guess_time(table: Table) -> str:
     free = table.free()
     candidates = _time_candidates(table)
     if table.has_names or len(candidates) != 1:
-        raise ValueError(f"{table.path}: which column is the time? Say time=, of: {listed(free)}")
+        is_timeless = table.has_names and not any(looks_like_times(table.rows[c]) for c in free)
+        error = NoTimes if is_timeless else ValueError
+        raise error(f"{table.path}: which column is the time? Say time=, of: {listed(free)}")
     table.notes.append(f"column {candidates[0]} is read as the time; if it is not, say time=")
     return str(table.take(candidates[0]))
 

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from graphattack_env.core.features import MAX_DENSE_CELLS
-from graphattack_env.data.assemble import Supplied
 from graphattack_env.data.locations import download, local_copy
+from graphattack_env.data.supplied import Supplied
 from graphattack_env.data.text import DAMAGED, decode, listed, read_bytes, shortened
 
 URL = "https://www.chrsmrrs.com/graphkerneldatasets"
@@ -94,7 +94,7 @@ def _read(files: TUFiles, use_node_attr: bool, use_edge_attr: bool) -> Supplied:
     x = _features(files, "node", num_nodes, use_node_attr)
     edge_attr = _features(files, "edge", edges.shape[1], use_edge_attr)
     edges, edge_attr = _simple(files, edges, edge_attr, num_nodes)
-    if files.has("graph_attributes"):
+    if files.has("graph_attributes") and files.has("graph_labels"):
         files.notes.append("graph attributes not used")
     return Supplied(
         num_nodes=num_nodes,
@@ -110,6 +110,8 @@ def _read(files: TUFiles, use_node_attr: bool, use_edge_attr: bool) -> Supplied:
 
 def _labels(files: TUFiles, graphs: np.ndarray) -> tuple[np.ndarray, bool]:
     """The labels of the graphs that have nodes, and whether they number a model's outputs."""
+    if files.has("graph_attributes") and not files.has("graph_labels"):  # a regression
+        return files.read("graph_attributes", np.float64, len(graphs)), True
     table = files.read("graph_labels", np.float64)
     if table.shape[1] > 1:
         files.notes.append(f"the first of {table.shape[1]:,} labels of each graph is used")

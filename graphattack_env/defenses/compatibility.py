@@ -14,10 +14,11 @@ def require_compatible(
     defenses: Sequence[Defense], stage: Stage, dataset: Dataset, built_in: BuiltIn | None
 ) -> None:
     """`built_in` is None for the user's own model."""
-    offered = dataset.task.traits | stage.traits
+    offered = dataset.task.traits | dataset.traits | stage.traits
     require(stage.name, stage.needs, offered)
     for defense in defenses:
-        require(defense.name, {Trait.ONE_GRAPH_A_CASE: "no defense", **defense.needs}, offered)
+        needs = dict.fromkeys((Trait.ONE_GRAPH_A_CASE, Trait.CLASSES), "no defense")
+        require(defense.name, {**needs, **defense.needs, **defense.needs_of_graph}, offered)
         defense.candidates(dataset)
         _require_victim(defense, built_in)
 

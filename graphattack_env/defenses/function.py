@@ -1,17 +1,18 @@
 """The user's own defenses: one function each."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from graphattack_env.core.flips import no_flips
+from graphattack_env.core.traits import Needs, Trait
 from graphattack_env.data.arrays import as_features
 from graphattack_env.data.dataset import Dataset
 from graphattack_env.data.export import case_to_pyg
-from graphattack_env.defenses.kinds import Defense, Purifier
+from graphattack_env.defenses.kinds import SIMPLIFY, Defense, Purifier
 from graphattack_env.victims.inputs import FeatureForm
 from graphattack_env.victims.operators import EdgeOperator
 
@@ -28,6 +29,7 @@ class OwnPurifier(Purifier):
     function: Any = field(repr=False)
 
     taped = cacheable = False
+    needs_of_graph: ClassVar[Needs] = {Trait.BARE_EDGES: SIMPLIFY}
 
     def purify(self, x: Tensor, adjacency: EdgeOperator, factored: bool) -> EdgeOperator:
         edges, weight = adjacency.edge_index, adjacency.weight
@@ -60,6 +62,7 @@ class OwnTraining(Defense):
     function: Any = field(repr=False)
 
     cacheable = False
+    needs_of_graph: ClassVar[Needs] = {}
 
     def train(self, model: nn.Module, dataset: Dataset, form: FeatureForm) -> None:
         """`data` is a PyG `Data` with no test label, or the list of the training graphs."""

@@ -5,7 +5,7 @@ count as alike. The rule does not look at the edges, so its relaxation is exact.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from torch import Tensor
 
 from graphattack_env.core.features import Features, is_sparse, stored_values
 from graphattack_env.core.settings import Share
-from graphattack_env.core.traits import Mismatch
+from graphattack_env.core.traits import Mismatch, Needs
 from graphattack_env.data.arrays import as_features
 from graphattack_env.data.dataset import Dataset
 from graphattack_env.defenses.kinds import AUTO, Purifier
@@ -31,6 +31,7 @@ class Jaccard(Purifier):
 
     name = "jaccard"
     local = True
+    needs_of_graph: ClassVar[Needs] = {}
 
     def candidates(self, dataset: Dataset) -> list[Any]:
         if self.measure == "jaccard" and not dataset.binary:
@@ -42,9 +43,7 @@ class Jaccard(Purifier):
 
     def purify(self, x: Tensor, adjacency: EdgeOperator, factored: bool) -> EdgeOperator:
         kept = self.edge_filter(as_features(x))(adjacency.edge_index.T.cpu().numpy())
-        mask = torch.as_tensor(kept, device=x.device)
-        weight = None if adjacency.weight is None else adjacency.weight[mask]
-        return replace(adjacency, edge_index=adjacency.edge_index[:, mask], weight=weight)
+        return adjacency.keeping(torch.as_tensor(kept, device=x.device))
 
     def edge_filter(self, x: Features) -> EdgeFilter:
         if is_sparse(x) or self.measure == "cosine":

@@ -14,11 +14,12 @@ from graphattack_env.core.traits import Needs, Trait
 from graphattack_env.data.dataset import Dataset
 from graphattack_env.data.tensors import rows_of
 from graphattack_env.victims.backends.backend import EdgeFilter
-from graphattack_env.victims.inputs import FeatureForm
+from graphattack_env.victims.inputs import FeatureForm, ValueForm
 from graphattack_env.victims.operators import CaseView, EdgeOperator, GraphModel
 from graphattack_env.victims.training import Loss, TrainingSetup, train_on_nodes
 
 AUTO = "auto"
+SIMPLIFY = "jaccard, or the data as loaded with simplify=True"
 FOR_NODES: Needs = {Trait.NODE_LABELS: "edge-drop or jaccard"}
 
 
@@ -27,6 +28,7 @@ class Defense(Checked):
 
     name: str
     needs: ClassVar[Needs] = {}
+    needs_of_graph: ClassVar[Needs] = {Trait.SIMPLE_GRAPH: SIMPLIFY}
     needs_built_in = False  # it cannot serve the user's own model
     ignores_edits = False  # it answers from the graph that it was trained on, whatever it is given
     cacheable = True  # its settings and our code say all that it does
@@ -112,6 +114,9 @@ class Purified(GraphModel):
 
     def feature_form(self, x: Features) -> FeatureForm:
         return self.base.feature_form(x)
+
+    def value_form(self, dataset: Dataset, features: FeatureForm) -> ValueForm:
+        return self.base.value_form(dataset, features)
 
     def for_features(self) -> GraphModel | None:
         base = self.base.for_features()

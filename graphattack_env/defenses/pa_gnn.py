@@ -23,7 +23,7 @@ from graphattack_env.data.dataset import Dataset
 from graphattack_env.data.load import load_dataset
 from graphattack_env.data.tensors import feature_tensor
 from graphattack_env.defenses.kinds import Design
-from graphattack_env.goals.misclassify import Misclassify
+from graphattack_env.goals.classes import Misclassify
 from graphattack_env.tasks.all_nodes import AllNodesTask
 from graphattack_env.threats.threat import Threat
 from graphattack_env.victims.layers import attend

@@ -16,7 +16,7 @@ from graphattack_env.core.flips import edge_flips, flip_keys
 from graphattack_env.core.settings import Positive, Share
 from graphattack_env.core.traits import Needs
 from graphattack_env.defenses.kinds import FOR_NODES, Training
-from graphattack_env.goals.misclassify import Misclassify
+from graphattack_env.goals.classes import Misclassify
 from graphattack_env.tasks.all_nodes import AllNodesTask
 from graphattack_env.threats.threat import Threat
 from graphattack_env.victims.gradients import GAINS, Relaxed, WhiteBox

@@ -33,7 +33,7 @@ from graphattack_env.victims.own import Own
 from graphattack_env.victims.probe import probe
 from graphattack_env.victims.traced import Traced
 from graphattack_env.victims.tracing.tracer import Tracer, tracer_for
-from graphattack_env.victims.training import TrainingSetup
+from graphattack_env.victims.training import TrainingSetup, plain_loss
 from graphattack_env.victims.victim import Victim
 
 T = TypeVar("T")
@@ -79,9 +79,15 @@ class Recipe:
         """A recipe for a stand-in, in the same place."""
         return Recipe("gcn", defenses, self.device, folder=self.folder)
 
+    def taken(self, dataset: Dataset) -> Dataset:
+        """The data as a built-in victim sees it. The user's model gets it all."""
+        return self._built_in(dataset).taken(dataset) if self.is_built_in else dataset
+
     def check(self, dataset: Dataset) -> None:
         """Raise `Mismatch`, without any training, if the parts do not go together."""
         built_in = self._built_in(dataset) if self.is_built_in else None
+        # It is not known yet which values of the arcs the user's model reads.
+        dataset = dataset.with_keys([]) if built_in is None else built_in.taken(dataset)
         require_compatible(self.defenses, self.stage, dataset, built_in)
 
     def fit(self, dataset: Dataset, seed: int) -> Victim:
@@ -93,6 +99,7 @@ class Recipe:
 
     def retrain(self, dataset: Dataset, seed: int, *, keep: bool) -> Model:
         """The model alone. With `keep`, its weights may be cached."""
+        dataset = self.taken(dataset)
         users = None if self.is_built_in else find_model(self.victim, dataset, self.output)
         return self._best_on_validation(dataset, seed, users, keep)[1]
 
@@ -100,15 +107,17 @@ class Recipe:
 
     def _built_in_victim(self, dataset: Dataset, seed: int) -> Victim:
         built_in = self._built_in(dataset)
+        notes, dataset = built_in.notes(dataset), built_in.taken(dataset)
         chosen, model = self._best_on_validation(dataset, seed, None, keep=True)
         module: Any = model.function
         layers = _without_purifiers(module)
         forms = chosen._forms(model, dataset, differentiable=module, layers=layers)
         forms = replace(forms, batches=built_in.batches)
-        return Victim(built_in.name, dataset, forms, defense=str(chosen))
+        return Victim(built_in.name, dataset, forms, str(chosen), notes, built_in.form(dataset))
 
     def _defended_victim(self, undefended: Victim, seed: int) -> Victim:
         dataset, layers = undefended.dataset, undefended.forms.layers
+        require_compatible(self.defenses, self.stage, dataset, None)
         require_no_extras(undefended.model)
         chosen, model = self._best_on_validation(dataset, seed, undefended.model, keep=True)
         if layers is None or self._trains_the_model:
@@ -117,7 +126,9 @@ class Recipe:
             purified = Purified(layers, chosen.some(Purifier), factored=False)
             forms = chosen._forms(model, dataset, differentiable=purified, layers=layers)
         forms = replace(forms, batches=undefended.forms.batches)
-        return Victim(undefended.name, dataset, forms, str(chosen), undefended.notes)
+        return Victim(
+            undefended.name, dataset, forms, str(chosen), undefended.notes, undefended.form
+        )
 
     def _forms(
         self,
@@ -178,6 +189,7 @@ class Recipe:
             if keep and cacheable and self.is_built_in:
                 key = self._built_in(dataset).cache_key(str(self), self._hides_test_nodes)
                 key = (*key, dataset.digest, seed, self.device.type)
+                key += () if dataset.graph.is_simple else (dataset.graph.arcs_digest,)
                 folder = self.folder or cache_folder("victims")
                 train_once(base, lambda: self._train(module, dataset), folder, *key)
             else:
@@ -185,7 +197,7 @@ class Recipe:
         return Model.of_ours(module.eval().requires_grad_(False), dataset)
 
     def _built_in(self, dataset: Dataset) -> BuiltIn:
-        return BUILT_IN[dataset.task.labels](self.victim, dataset)
+        return BUILT_IN[dataset.task.name](self.victim, dataset)
 
     def _untrained(self, dataset: Dataset) -> GraphModel:
         if designs := self.some(Design):
@@ -220,7 +232,7 @@ class Recipe:
             dataset = dataset.among(np.setdiff1d(np.arange(dataset.graph.num_nodes), dataset.test))
         features = base.feature_form(dataset.x)
         epochs = built_in.epochs if built_in else None
-        setup = TrainingSetup(dataset, features.tensor(dataset.x), epochs)
+        setup = TrainingSetup(dataset, features.tensor(dataset.x), epochs, plain_loss(dataset.kind))
         if isinstance(module, Purified):
             setup = replace(setup, purify=module.purify)
         for method in self.some(Training):
@@ -233,7 +245,7 @@ class Recipe:
             elif designs := self.some(Design):
                 designs[0].train(base, setup)
             elif built_in is None:
-                BUILT_IN[dataset.task.labels].train_any(base, setup)
+                BUILT_IN[dataset.task.name].train_any(base, setup)
             else:
                 built_in.train(base, setup, self._edge_filter(dataset))
 

@@ -1,6 +1,8 @@
 """A picture of a case: its neighbourhood, with classes as colours and the edits marked."""
 
+import textwrap
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import networkx as nx
 import numpy as np
@@ -10,18 +12,17 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from graphattack_env.core.flips import flipped_features, flipped_pairs, touched_nodes
+from graphattack_env.core.features import dense
+from graphattack_env.core.flips import flipped_features, touched_nodes
 from graphattack_env.core.graph import Graph
 from graphattack_env.core.storage import atomic
+from graphattack_env.core.traits import Trait
+from graphattack_env.envs.edge_looks import EDGE_STYLES, Line, draw_line, lines_among, type_names
 from graphattack_env.envs.problem import Problem
-from graphattack_env.tasks.display import Focus
+from graphattack_env.tasks.display import Display, Focus
 
 MAX_NODES = 40
-EDGE_STYLES = {
-    "kept": {"color": "0.78", "linewidth": 1.0, "zorder": 1},
-    "added": {"color": "#0b7a3b", "linewidth": 3.0, "zorder": 2},
-    "removed": {"color": "#c4161c", "linewidth": 3.0, "linestyle": (0, (1.5, 1)), "zorder": 2},
-}
+NEUTRAL = "#dfe3e8"
 PALETTE = [*colormaps["Set2"](range(8)), *colormaps["Set3"](range(12))]
 
 
@@ -32,37 +33,37 @@ def draw_case(problem: Problem, target: int, flips: np.ndarray) -> Figure:
     focus = display.focus(target, flips)
     flipped = np.bincount(flipped_features(flips)[:, 0], minlength=graph.num_nodes)
     nodes = _neighbourhood(graph, focus)
-    flips = flipped_pairs(flips)
-    flips = flips[np.isin(flips, nodes).all(axis=1)]
-    picture = nx.Graph()
-    picture.add_nodes_from(nodes)
-    edges = graph.rows(np.array(nodes))
-    picture.add_edges_from(edges[:, np.isin(edges[1], nodes)].T.tolist(), style="kept")
-    for u, v in flips.tolist():
-        picture.add_edge(u, v, style="removed" if graph.has_edge(u, v) else "added", length=1.3)
-    start = nx.spring_layout(picture, seed=0)
-    joined = nx.is_connected(picture)
-    places = nx.kamada_kawai_layout(picture, pos=start, weight="length") if joined else start
+    lines, usual_type = lines_among(dataset, nodes, flips)
+    places = _layout(nodes, lines)
 
     figure = Figure(figsize=(8, 5.6), dpi=100, layout="constrained")
-    axes = figure.subplots()
+    axes: Any = figure.subplots()
     axes.set_axis_off()
     axes.margins(0.08)
-    for u, v, style in picture.edges(data="style"):
-        along = np.linspace(0, 1, 20)[:, None]  # a new edge bends, so that it hides no other
-        bend = (style == "added") * along * (1 - along) * (places[v] - places[u])[::-1] * [-1, 1]
-        line = places[u] + along * (places[v] - places[u]) + bend
-        axes.plot(*line.T, **EDGE_STYLES[style])  # type: ignore[arg-type]
-    groups = display.colours(target, nodes, problem.predictions)
-    edited = set(flips.ravel().tolist())
-    for v, label in zip(nodes, groups, strict=True):
-        starred = v in focus.starred
-        look = {"marker": "*", "markersize": 28} if starred else {"marker": "o", "markersize": 13}
-        axes.plot(*places[v], color=_colour(label), markeredgecolor="0.25", zorder=3, **look)  # type: ignore[arg-type]
-        if starred or v in edited or flipped[v]:
+    types = (
+        type_names(dense(dataset.x[nodes]), dataset.given.node_types)
+        if dataset.given.node_types
+        else None
+    )
+    size = 13 if types is None else 17
+    for line in lines:
+        draw_line(axes, line, places, {v: 11 if v in focus.starred else size / 2 for v in nodes})
+
+    groups = _groups(problem, display, target, nodes, types)
+    edits = np.array([line[:2] for line in lines if line.style != "kept"], int).reshape(-1, 2)
+    for place, v in enumerate(nodes):
+        starred, colour = v in focus.starred, groups[place].colour
+        look = {"marker": "*", "markersize": 28} if starred else {"marker": "o", "markersize": size}
+        axes.plot(*places[v], color=colour, markeredgecolor="0.25", zorder=3, **look)
+        if types is not None:
+            text = axes.text(
+                *places[v], types[place][:3], size=8, ha="center", va="center_baseline"
+            )
+            text.set(parse_math=False, zorder=3.5)
+        if starred or v in edits or flipped[v]:
             name = _short(display.node_name(task.node_id(target, v)))
             name += f" (features flipped: {flipped[v]})" if flipped[v] else ""
-            rise = sum(places[w][1] - places[v][1] for w in flips[(flips == v).any(1)].ravel())
+            rise = sum(places[w][1] - places[v][1] for w in edits[(edits == v).any(1)].ravel())
             offset = (0, (-1 if rise > 0 else 1) * (21 if starred else 16))  # away from its edits
             text = axes.annotate(name, places[v], offset, "data", "offset points")
             text.set(
@@ -73,18 +74,59 @@ def draw_case(problem: Problem, target: int, flips: np.ndarray) -> Figure:
                 bbox={"fc": "white", "ec": "none", "alpha": 0.8, "pad": 1},
             )
 
-    keys = {f"{name} edge": Line2D([], [], **EDGE_STYLES[name]) for name in ("added", "removed")}  # type: ignore[arg-type]
-    for label in np.unique(groups):
-        dot = Line2D(
-            [], [], marker="o", linestyle="", color=_colour(label), markersize=10, mec="0.25"
-        )
-        keys[display.colour_name(label, lambda index: _short(dataset.class_name(index)))] = dot
+    keys = {f"{name} edge": Line2D([], [], **EDGE_STYLES[name]) for name in ("added", "removed")}
+    if usual_type:
+        keys[f"{_short(usual_type)}, unless named"] = Line2D([], [], **EDGE_STYLES["kept"])
+    for group in sorted(set(groups)):
+        if group.name:
+            dot = {"marker": "o", "linestyle": "", "markersize": 10, "mec": "0.25"}
+            keys[group.name] = Line2D([], [], color=group.colour, **dot)  # type: ignore[arg-type]
     legend = figure.legend(keys.values(), keys, loc="outside right center", frameon=False)
     for entry in legend.get_texts():
         entry.set_parse_math(False)
     title += f" (nearest {len(nodes)} nodes)" if len(nodes) >= MAX_NODES else ""
-    axes.set_title(title, parse_math=False)
+    axes.set_title(textwrap.fill(title, 72), parse_math=False)
     return figure
+
+
+class _Group(NamedTuple):
+    number: int
+    name: str  # in the legend
+
+    @property
+    def colour(self) -> str:
+        return to_hex(PALETTE[self.number % len(PALETTE)]) if self.name else NEUTRAL
+
+
+def _groups(
+    problem: Problem, display: Display, target: int, nodes: list[int], types: list[str] | None
+) -> list[_Group]:
+    """Nodes are coloured by their predicted class where they have one, and otherwise by type."""
+    has_classes = Trait.CLASSES in problem.threat.traits
+    if types is not None and not (has_classes and Trait.NODE_LABELS in problem.task.traits):
+        order = sorted(set(types))
+        return [_Group(order.index(name), _short(name)) for name in types]
+    numbers = display.colours(target, nodes, problem.predictions) if has_classes else None
+    if numbers is None:
+        return [_Group(0, "")] * len(nodes)
+
+    def class_name(index: int) -> str:
+        return _short(problem.goal.named(index))
+
+    return [_Group(number, display.colour_name(number, class_name)) for number in numbers.tolist()]
+
+
+def _layout(nodes: list[int], lines: list[Line]) -> dict[int, np.ndarray]:
+    picture = nx.Graph()
+    picture.add_nodes_from(nodes)
+    for line in lines:
+        if line.source != line.sink:
+            picture.add_edge(line.source, line.sink, length=1 if line.style == "kept" else 1.3)
+    start = nx.spring_layout(picture, seed=0)
+    distances = dict(nx.shortest_path_length(picture, weight="length"))
+    apart = 1 + max(max(row.values()) for row in distances.values())  # for two components
+    distances = {u: {v: distances[u].get(v, apart) for v in nodes} for u in nodes}
+    return nx.kamada_kawai_layout(picture, dist=distances, pos=start) if len(nodes) > 2 else start
 
 
 def to_rgb(figure: Figure) -> np.ndarray:
@@ -112,19 +154,15 @@ def _neighbourhood(graph: Graph, focus: Focus) -> list[int]:
 
 
 def _story(problem: Problem, target: int, flips: np.ndarray) -> str:
-    task, class_name = problem.task, problem.dataset.class_name
+    task, goal = problem.task, problem.goal
     story = f"{task.labels.title()} {_short(task.case_id(target))}: "
-    story += f"predicted {_short(class_name(problem.predictions[target]))}"
+    story += f"predicted {_short(goal.named(problem.predictions[target]))}"
     if len(flips):
-        after = _short(class_name(problem.goal.predict(problem.scorer.plain(target, flips))))
+        after = _short(goal.named(goal.predict(problem.scorer.plain(target, flips))))
         story += f" before, {after} after {len(flips)} edit{'s' * (len(flips) > 1)}"
     return story
 
 
-def _colour(label: int) -> str:
-    return to_hex(PALETTE[label % len(PALETTE)])
-
-
 def _short(name: object) -> str:
-    text = str(name)
+    text = f"{name:.4g}" if isinstance(name, float) else str(name)
     return text if len(text) <= 24 else f"{text[:23]}…"

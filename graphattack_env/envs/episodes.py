@@ -8,6 +8,7 @@ from gymnasium import spaces
 from graphattack_env.core import flips as flip_rows
 from graphattack_env.core.nodeset import workspace
 from graphattack_env.core.threads import Entries, threads_for
+from graphattack_env.envs.allowed_picks import end_stuck_episodes, narrow_masks
 from graphattack_env.envs.game import Game
 from graphattack_env.envs.transitions import (
     STATUS,
@@ -49,6 +50,7 @@ class Episodes:
             most_moves=self.limits.moves,
             most_edges=self.limits.clean_edges,
             failure_reward=self.task.failure_reward,
+            in_degrees=game.in_degrees,
         )
         self._nodes = self.task.graph.num_nodes
         self.columns = self.observer.columns
@@ -78,7 +80,7 @@ class Episodes:
         self.queries = np.zeros(count, np.int64)
         self.scores = None
         if self.oracle.feedback == "scores":
-            self._clean_scores = self.oracle.clean_scores()
+            self._clean_scores = self.oracle.goal.scores(self.oracle.clean_scores())
             self.scores = np.zeros((count, self._clean_scores.shape[1]), self._clean_scores.dtype)
 
     def observation_space(self) -> spaces.Space[Any]:
@@ -137,6 +139,8 @@ class Episodes:
         arguments = (self.setting, self.plan, self.buffers, sets, episodes, targets, keep_window)
         start(threads, len(episodes), *arguments, entries=self._entries)
         self.observer.fill(self._windows, episodes)
+        if self.threat.allow is not None:
+            narrow_masks(self.threat, self.setting, self.buffers, episodes)
         self.fooled[episodes], self.queries[episodes] = False, 0
         if self.scores is not None:
             self.scores[episodes] = self._clean_scores[targets]
@@ -148,6 +152,9 @@ class Episodes:
         buffers, threads = self.buffers, threads_for(len(actions), GRAIN)
         sets = workspace(self._nodes, threads)
         advance(threads, len(actions), self.setting, buffers, sets, actions, entries=self._entries)
+        if self.threat.allow is not None:
+            narrow_masks(self.threat, self.setting, buffers, np.flatnonzero(~buffers.done))
+            end_stuck_episodes(self.setting, buffers)
         (due,) = buffers.due.nonzero()
         if self.oracle.max_queries is not None:
             due = due[self.oracle.remaining(buffers.targets[due]) > 0]
@@ -162,7 +169,7 @@ class Episodes:
             labels = oracle.labels(targets, flips)
         else:
             outputs = oracle.scores(targets, flips)
-            self.scores[due] = self.task.own_outputs(outputs, self.scores[due])
+            self.scores[due] = self.task.own_outputs(oracle.goal.scores(outputs), self.scores[due])
             labels = oracle.goal.predict(outputs)
         self.queries[due] += 1
         success = self.task.success(oracle.won(targets, labels))
@@ -210,7 +217,8 @@ class Episodes:
         if self.buffers.sizes[episode, 0] < self.limits.nodes:
             return bool(self.threat.other_moves)  # an agent plays none of those
         shown = moves_in_window(self.setting, self.buffers, workspace(self._nodes)[0], episode)
-        return shown < self.threat.count_moves(self.buffers.targets[episode], flip_rows.no_flips())
+        target = self.buffers.targets[episode]
+        return shown < self.threat.count_candidates(target, flip_rows.no_flips())
 
 
 def _empty_like(observation: Observation) -> Observation:

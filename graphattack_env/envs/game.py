@@ -6,10 +6,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
 from graphattack_env.core.features import Features
-from graphattack_env.core.margins import leads
 from graphattack_env.envs.window import WindowLimits
 from graphattack_env.observations.observer import CleanAnswers, Observer, WindowPlan
 from graphattack_env.threats.oracle import Oracle
@@ -38,15 +36,25 @@ class Game:
         task, oracle = self.threat.task, self.oracle("train")
         confidence = np.zeros(task.num_cases)
         if oracle.feedback == "scores":
-            confidence = leads(softmax(oracle.clean_scores(), axis=1))
-        winning = oracle.goal.winning(oracle.clean_labels, oracle.num_classes)
-        answers = CleanAnswers(oracle.clean_labels, confidence, winning)
+            confidence = oracle.goal.confidence(oracle.clean_scores())
+        labels, winning = oracle.goal.as_classes(oracle.clean_labels, oracle.num_classes)
+        answers = CleanAnswers(labels, confidence, winning)
         return task.observer(task.graph, task.cases, self.x, answers)
 
     @cached_property
     def window_plan(self) -> WindowPlan:
         depth = self.limits.depth if self.limits.depth >= 0 else None
-        return self.observer.plan(self.limits.nodes, depth, self.threat.radius)
+        plan = self.observer.plan(self.limits.nodes, depth, self.threat.radius)
+        if self.threat.controlled is None or not len(plan.fill_order):
+            return plan
+        return plan.favouring(self.threat.controlled, self.threat.task.cases, self.limits.nodes)
+
+    @cached_property
+    def in_degrees(self) -> np.ndarray:
+        graph = self.threat.graph
+        if not graph.directed:
+            return graph.degrees
+        return np.bincount(graph.flippable.indices, minlength=graph.num_nodes)
 
 
 def game_of(env: Any) -> Game:

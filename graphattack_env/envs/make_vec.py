@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from graphattack_env.envs.problem import Keywords, Problem
+from graphattack_env.envs.keywords import Keywords
+from graphattack_env.envs.problem import Problem
 from graphattack_env.envs.table import find_row
 from graphattack_env.envs.vector import GameVectorEnv
 

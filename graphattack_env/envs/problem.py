@@ -1,27 +1,24 @@
 """Everything that an environment's keywords stand for: data, victim, threat, goal and stage."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import numpy as np
-from msgspec import Meta
 
-from graphattack_env.core.naming import unknown
+from graphattack_env.core.label_kinds import LabelKind
 from graphattack_env.core.progress import console, working
-from graphattack_env.core.settings import Checked, Count
 from graphattack_env.core.traits import Mismatch
 from graphattack_env.data.dataset import Dataset
-from graphattack_env.data.load import load_for
+from graphattack_env.data.loaders import load_for
 from graphattack_env.defenses.recipe import Recipe
 from graphattack_env.envs.devices import find_device
 from graphattack_env.envs.game import Game
+from graphattack_env.envs.keywords import Keywords
 from graphattack_env.envs.table import Row, nearest_row
 from graphattack_env.envs.window import window_limits
-from graphattack_env.goals.goal import Goal
-from graphattack_env.goals.registry import DEFAULT_GOAL, find_goal
-from graphattack_env.moves.feature_flip import FeatureFlip
-from graphattack_env.moves.registry import MOVES
+from graphattack_env.goals.goal import Goal, Outputs
+from graphattack_env.goals.registry import find_goal, goal_class
 from graphattack_env.stages.registry import find_stage
 from graphattack_env.stages.stage import Stage, StagedScorer
 from graphattack_env.tasks.registry import TASKS
@@ -31,36 +28,7 @@ from graphattack_env.threats.threat import Threat
 from graphattack_env.victims.summary import summary
 from graphattack_env.victims.victim import Victim
 
-DEFAULT = "default"
-
-
-@dataclass(frozen=True)
-class Keywords(Checked):
-    """The keywords of `gym.make`. docs/environments.md describes them."""
-
-    dataset: Any = None
-    victim: Any = None
-    output: Literal["logits", "probabilities", "labels"] | None = None
-    goal: str = DEFAULT_GOAL
-    budget: Any = DEFAULT
-    edits: str = "both"
-    hops: Any = DEFAULT
-    radius: Any = DEFAULT
-    feature_flips: bool = False
-    feedback: Literal["label", "scores"] = "label"
-    defense: Any = None
-    poisoned: bool | Count = False
-    victim_seed: Count = 0
-    window: Annotated[int, Meta(ge=3, le=32_000)] | None = None
-    device: Any = "cpu"
-
-    @classmethod
-    def parse(cls, given: dict[str, Any]) -> "Keywords":
-        known = [field.name for field in fields(cls)]
-        for name in given:
-            if name not in known:
-                raise TypeError(unknown("keyword", name, [*known, "split", "render_mode"]))
-        return cls(**given)
+TRIED_MOVES = 16  # on which `allow` must run before an environment is made
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,19 +47,20 @@ class Problem:
         """Load and check all that needs no training."""
         device, task = find_device(keywords.device), TASKS[row.task]
         source = row.dataset if keywords.dataset is None else keywords.dataset
-        dataset = load_for(task, source, int(keywords.victim_seed))
+        dataset = load_for(
+            task, source, int(keywords.victim_seed), **keywords.loading_options(source)
+        )
         if (labels := dataset.task.labels) != task.labels:
             raise Mismatch(
                 f"{row.name} attacks {task.labels} labels, but {dataset.name} has {labels} labels. "
-                f"Use {nearest_row(dataset.task.name, row.move).name}"
+                f"Use {nearest_row(labels, row.move).name}"
             )
-        threat = _threat(row, keywords, dataset, task.of(dataset.task))
-        victim = row.victim if keywords.victim is None else keywords.victim
-        stage = find_stage(keywords.poisoned)
+        victim, stage = keywords.victim_for(row, dataset), find_stage(keywords.poisoned)
         recipe = Recipe.of(victim, keywords.defense, device, stage, keywords.output)
+        dataset = keywords.as_attacked(dataset, recipe.is_built_in)
+        threat = keywords.threat(row, dataset, task.of(dataset.task))
+        _check_goal(keywords, dataset)
         recipe.check(dataset)
-        if dataset.classes:
-            find_goal(keywords.goal, dataset.classes)
         dataset = dataset.with_split() if recipe.is_built_in else stage.judged_data(dataset)
         return cls(row, dataset, recipe, threat, keywords)
 
@@ -106,19 +75,34 @@ class Problem:
         return problem
 
     def ready(self) -> "Problem":
-        """With its victim trained, and with labels that it can predict."""
-        dataset, clean = self.dataset, self.victim.clean
-        y, classes = dataset.y, tuple(range(clean.shape[1]))
+        """With its victim trained, with labels that it can predict, and with moves that it takes."""
+        self._check_moves()
+        dataset, names = self.dataset, tuple(self.goal.names)
         if not dataset.classes:
-            y = find_goal(self.keywords.goal, classes).predict(clean)
+            cases = np.arange(dataset.task.num_cases)
+            dataset = replace(dataset, classes=names).with_truth(cases, self.predictions)
             note = "no labels: the model's clean predictions stand in for them"
-        elif len(classes) < len(dataset.classes):
-            y = np.where(y < len(classes), y, -1)
-            note = f"labels above {classes[-1]} are in no split, and are taken for unknown"
+        elif dataset.values is None and (scored := self.victim.clean.shape[1]) < len(names):
+            y = np.where(dataset.y < scored, dataset.y, -1)
+            dataset = replace(dataset, y=y, classes=tuple(range(scored)))
+            note = f"labels above {scored - 1} are in no split, and are taken for unknown"
         else:
             return self
-        dataset = replace(dataset, y=y, classes=classes, notes=(*dataset.notes, note))
-        return replace(self, dataset=dataset, fitted=self.victim)
+        dataset = replace(dataset, notes=(*dataset.notes, note))
+        return replace(self, dataset=dataset, fitted=self._trained)
+
+    def _check_moves(self) -> None:
+        threat, unknown = self.threat, self.victim.dataset.graph.unknown_keys
+        if threat.rules.add and unknown:
+            wanted = ", ".join(f"{key!r}: ..." for key in unknown)
+            raise Mismatch(
+                f"the model reads {' and '.join(unknown)}, which a new edge would lack. Say what it "
+                f"gets with new_edge={{{wanted}}}, or allow removals alone with edits='remove'"
+            )
+        if threat.allow is not None:
+            target = int(np.argmax(threat.task.cases.stop - threat.task.cases.first))
+            for move in threat.draw_candidates(target, TRIED_MOVES, np.random.default_rng(0)):
+                threat.accepts(target, move)
 
     def with_recipe(self, recipe: Recipe) -> "Problem":
         """The same for another victim, which is trained when it is first needed."""
@@ -139,11 +123,24 @@ class Problem:
 
     @cached_property
     def goal(self) -> Goal:
-        return find_goal(self.keywords.goal, self.dataset.classes)
+        form, width = self._trained.form, self._trained.clean.shape[1]
+        has_classes, cut = self.dataset.kind == LabelKind.CLASSES, None
+        if (threshold := self.keywords.threshold) is not None:
+            if has_classes and width != 2:
+                raise Mismatch(
+                    f"threshold decides between two classes, and the model scores {width}"
+                )
+            cut = form.cut(threshold)
+        names = self.dataset.classes or range(width if has_classes else form.columns or width)
+        return find_goal(self.keywords.goal, self.dataset.kind, Outputs(names, cut))
 
     @cached_property
     def victim(self) -> Victim:
         """The model as trained on the clean graph, with its defenses."""
+        return self._trained if self.goal.goes_by_top_logit else self._trained.judged_by(self.goal)
+
+    @cached_property
+    def _trained(self) -> Victim:
         with working("Preparing the victim"):
             return self.fitted or self.recipe.fit(self.dataset, self.victim_seed)
 
@@ -177,13 +174,12 @@ class Problem:
         )
 
     def threat_settings(self) -> dict[str, Any]:
-        """The default goal goes without saying, as it does in stored files."""
-        goal = {} if self.keywords.goal == DEFAULT_GOAL else {"goal": self.keywords.goal}
-        return self.threat.settings() | goal
+        return self.threat.settings() | self.keywords.settings(self.dataset)
 
     def description(self) -> dict[str, Any]:
         """Plain data that tells this problem from any other."""
-        return {
+        arcs = self.victim.dataset.graph.arcs_digest
+        return ({} if arcs is None else {"arcs_hash": arcs}) | {
             "env": self.row.name,
             "dataset": self.dataset.name,
             "dataset_hash": self.dataset.digest,
@@ -198,18 +194,12 @@ class Problem:
         }
 
 
-def _threat(row: Row, keywords: Keywords, dataset: Dataset, task: Task) -> Threat:
-    if keywords.feature_flips and not dataset.binary:
-        raise Mismatch(f"feature flips need features of 0 and 1, and {dataset.name} has others")
-    hops = None if dataset.keep_components else row.hops
-    move: Any = MOVES[row.move]
-    return Threat(
-        task,
-        budget=row.budget if keywords.budget == DEFAULT else keywords.budget,
-        move=move(),
-        edits=keywords.edits,
-        hops=hops if keywords.hops == DEFAULT else keywords.hops,
-        radius=row.radius if keywords.radius == DEFAULT else keywords.radius,
-        keep_components=dataset.keep_components,
-        other_moves=(FeatureFlip(dataset.x.shape[1]),) if keywords.feature_flips else (),
-    )
+def _check_goal(keywords: Keywords, dataset: Dataset) -> None:
+    """As far as that needs no victim."""
+    goal_class(keywords.goal, dataset.kind)
+    if dataset.classes:
+        find_goal(keywords.goal, dataset.kind, Outputs(dataset.classes))
+    if keywords.threshold is not None and dataset.kind == LabelKind.VALUES:
+        raise Mismatch("threshold decides between classes, and the labels are values")
+    if keywords.threshold is not None and dataset.values is None and dataset.classes_in_use > 2:
+        raise Mismatch(f"threshold decides between two classes, and {dataset.name} has more")

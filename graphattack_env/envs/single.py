@@ -10,7 +10,8 @@ import numpy as np
 from graphattack_env.core.naming import unknown
 from graphattack_env.envs.episodes import Episodes, Observation, as_actions
 from graphattack_env.envs.game import Game
-from graphattack_env.envs.problem import Keywords, Problem
+from graphattack_env.envs.keywords import Keywords
+from graphattack_env.envs.problem import Problem
 from graphattack_env.envs.spec import SharedSpec
 from graphattack_env.envs.table import find_row
 from graphattack_env.envs.target_ids import as_object, needs_objects

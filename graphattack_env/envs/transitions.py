@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphattack_env.core.flips import EDGE, KIND, PADDING
+from graphattack_env.core.flips import KIND, PADDING
 from graphattack_env.core.jit import helper, intp, kernel
 from graphattack_env.core.nodeset import add, clear, member, position, size
 from graphattack_env.core.threads import parallel
@@ -13,13 +13,14 @@ from graphattack_env.envs.window import (
     choose_nodes,
     fetch,
     forget_picks,
+    list_arcs,
     list_edges,
     show_degree,
     show_first,
     show_flip,
 )
 from graphattack_env.moves.picks import NO_PICK, PICKS, SHOWN, Position, moves_from, next_picks
-from graphattack_env.moves.rules import ANYWHERE, Rules
+from graphattack_env.moves.rules import ANYWHERE, Rules, flip_kind
 from graphattack_env.observations.columns import SECOND
 from graphattack_env.observations.observer import WindowPlan
 
@@ -63,6 +64,7 @@ class Setting(NamedTuple):
     most_moves: int  # in an episode
     most_edges: int  # of the clean graph in a window
     failure_reward: float
+    in_degrees: np.ndarray  # int64 (nodes,), which a directed graph shows as its degrees
 
 
 @helper
@@ -82,7 +84,7 @@ def _offer(setting: Setting, buffers: EpisodeBuffers, sets: np.ndarray, e: int) 
             status.stuck = False
         clear(picks)
     elif status.moves_left > 0:
-        starts_anywhere = move.beyond > 0 or rules.radius == ANYWHERE
+        starts_anywhere = move.beyond > 0 or rules.radius == ANYWHERE or rules.directed
         for slot in range(size(shown) if starts_anywhere else status.near):
             next_picks(move, at, member(shown, slot), intp(NO_PICK), picks, intp(1))
             if size(picks):
@@ -139,10 +141,16 @@ def _start(
         if len(graph.indptr) > CACHED_NODES:
             fetch(graph, shown)
         for slot in range(size(shown)):
-            buffers.window[e, slot] = member(shown, slot)
-            show_degree(buffers.nodes[e], slot, clean_degree(graph, member(shown, slot)))
+            v = member(shown, slot)
+            buffers.window[e, slot] = v
+            shown_degree = setting.in_degrees[v] if rules.directed else clean_degree(graph, v)
+            show_degree(buffers.nodes[e], slot, shown_degree)
         buffers.sizes[e, 0] = size(shown)
-        buffers.sizes[e, 1] = list_edges(graph, shown, setting.most_edges, buffers.edges[e])
+        if rules.directed:
+            count = list_arcs(rules.edges, shown, setting.most_edges, buffers.edges[e])
+        else:
+            count = list_edges(graph, shown, setting.most_edges, buffers.edges[e])
+        buffers.sizes[e, 1] = count
         _offer(setting, buffers, sets, e)
         clear(shown)
 
@@ -154,34 +162,47 @@ def _load_window(buffers: EpisodeBuffers, e: int, sets: np.ndarray) -> None:
 
 
 @helper
-def _flip(rules: Rules, buffers: EpisodeBuffers, e: int, a: int, b: int) -> None:
-    """Toggle the edge between two slots."""
-    status, nodes = buffers.status[e], buffers.nodes[e]
+def _in_degree(setting: Setting, flips: np.ndarray, v: int) -> int:
+    count = setting.in_degrees[v]
+    for i in range(len(flips)):
+        if flips[i, 1] == v:
+            count += -1 if has_edge(setting.rules.edges, intp(flips[i, 0]), v) else 1
+    return count
+
+
+@helper
+def _flip(setting: Setting, buffers: EpisodeBuffers, e: int, a: int, b: int) -> None:
+    """Toggle the edge between two slots, or the arc from the first to the second."""
+    rules, status, nodes = setting.rules, buffers.status[e], buffers.nodes[e]
     u, v = intp(buffers.window[e, a]), intp(buffers.window[e, b])
     flip = buffers.flips[e, status.flips]
-    flip[0], flip[1], flip[KIND] = u, v, EDGE
+    flip[0], flip[1], flip[KIND] = u, v, flip_kind(rules)
     status.flips += 1
-    flips, adds = buffers.flips[e][: status.flips], not has_edge(rules.graph, u, v)
-    show_degree(nodes, a, degree(rules.graph, flips, u))
-    show_degree(nodes, b, degree(rules.graph, flips, v))
+    flips, adds = buffers.flips[e][: status.flips], not has_edge(rules.edges, u, v)
+    if rules.directed:
+        show_degree(nodes, b, _in_degree(setting, flips, v))
+    else:
+        show_degree(nodes, a, degree(rules.graph, flips, u))
+        show_degree(nodes, b, degree(rules.graph, flips, v))
+        a, b = min(a, b), max(a, b)
     buffers.sizes[e, 1] = show_flip(nodes, buffers.edges[e], intp(buffers.sizes[e, 1]), a, b, adds)
 
 
 @helper
 def _pick(setting: Setting, buffers: EpisodeBuffers, e: int, slot: int) -> bool:
     """Take a legal pick and say whether it completes a move."""
-    status = buffers.status[e]
+    status, directed = buffers.status[e], setting.rules.directed
     if status.first == NO_PICK:
         status.first = slot
-        show_first(buffers.nodes[e], buffers.edges[e][: buffers.sizes[e, 1]], slot)
+        show_first(buffers.nodes[e], buffers.edges[e][: buffers.sizes[e, 1]], slot, directed)
         return False
     if status.second == NO_PICK and setting.move.picks > 2:
         status.second = slot
         buffers.nodes[e, slot, SECOND] = 1
         return False
     if status.second != NO_PICK:
-        _flip(setting.rules, buffers, e, status.first, status.second)
-    _flip(setting.rules, buffers, e, status.first, slot)
+        _flip(setting, buffers, e, status.first, status.second)
+    _flip(setting, buffers, e, status.first, slot)
     return True
 
 
@@ -258,5 +279,29 @@ def moves_in_window(setting: Setting, buffers: EpisodeBuffers, sets: np.ndarray,
     count = 0
     for slot in range(size(sets[SHOWN])):
         count += moves_from(setting.move, at, member(sets[SHOWN], slot), buffers.flips[:0])
+    clear(sets[SHOWN])
+    return count
+
+
+@kernel
+def list_next_picks(
+    setting: Setting,
+    buffers: EpisodeBuffers,
+    sets: np.ndarray,
+    e: int,
+    a: int,
+    b: int,
+    out: np.ndarray,
+) -> int:
+    """Write the nodes of an episode's window that could follow the nodes a and b, and count them."""
+    _load_window(buffers, e, sets)
+    status, picks = buffers.status[e], sets[PICKS]
+    flips = buffers.flips[e][: status.flips]
+    at = Position(setting.rules, buffers.targets[e], flips, sets, status.near, True)
+    next_picks(setting.move, at, a, b, picks, size(sets[SHOWN]))
+    count = size(picks)
+    for i in range(count):
+        out[i] = member(picks, i)
+    clear(picks)
     clear(sets[SHOWN])
     return count

@@ -47,7 +47,7 @@ def window_limits(threat: Threat, window: int) -> WindowLimits:
     nodes = int(min(window, largest))
     if nodes < (centres := cases.centres.shape[1]):
         raise ValueError(f"window must hold the link's ends in each snapshot: at least {centres}")
-    pairs = nodes * (nodes - 1) // 2
+    pairs = nodes * (nodes - 1) // (1 if rules.directed else 2)
     room = max(EDGES_PER_NODE * nodes, EDGES_OF_A_WHOLE_GRAPH if nodes == largest else 0)
     clean_edges = min(int(edge_counts(threat.task).max()), pairs, room)
     moves = min(int(rules.budgets.max()), pairs // threat.flips_per_move)
@@ -75,7 +75,7 @@ def choose_nodes(
             near = size(shown)
         if hops == plan.rings:
             break
-        ring = grow(rules.graph, no_flips, shown, ring, slots)
+        ring = grow(rules.graph, no_flips, shown, ring, slots - plan.reserved)
         hops += 1
     if len(plan.fill_order):
         start = plan.fill_starts[target]
@@ -130,6 +130,20 @@ def list_edges(graph: Adjacency, shown: NodeSet, limit: int, edges: np.ndarray) 
     return count
 
 
+@helper
+def list_arcs(leaving: Adjacency, shown: NodeSet, limit: int, edges: np.ndarray) -> int:
+    """The same for a directed graph, where each row is a source and its destination."""
+    count = 0
+    for slot in range(size(shown)):
+        v = member(shown, slot)
+        for i in range(clean_degree(leaving, v)):
+            other = position(shown, clean_neighbour(leaving, v, i))
+            if other >= 0 and count < limit:
+                edges[count, 0], edges[count, 1] = slot, other
+                count += 1
+    return count
+
+
 @inline
 def show_degree(nodes: np.ndarray, slot: int, degree: int) -> None:
     nodes[slot, LOG_DEGREE] = math.log(np.float32(1 + degree)) / 2
@@ -137,11 +151,11 @@ def show_degree(nodes: np.ndarray, slot: int, degree: int) -> None:
 
 
 @helper
-def show_first(nodes: np.ndarray, edges: np.ndarray, first: int) -> None:
-    """Mark a first pick, its neighbours, and how many neighbours each node shares with it."""
+def show_first(nodes: np.ndarray, edges: np.ndarray, first: int, directed: bool) -> None:
+    """Mark a first pick, those that it has an edge to, and how many of them each node is beside."""
     nodes[first, FIRST] = 1
     for i in range(len(edges)):
-        for end in range(2):
+        for end in range(1 if directed else 2):
             if edges[i, end] == first:
                 nodes[edges[i, 1 - end], BESIDE_FIRST] = 1
     for i in range(len(edges)):
@@ -160,9 +174,8 @@ def forget_picks(nodes: np.ndarray) -> None:
 
 @helper
 def show_flip(nodes: np.ndarray, edges: np.ndarray, count: int, a: int, b: int, adds: bool) -> int:
-    """Toggle the edge between two slots and return the new number of edges."""
+    """Toggle the row (a, b) of `edges`, and return the new number of rows."""
     nodes[a, EDITED] = nodes[b, EDITED] = 1
-    a, b = min(a, b), max(a, b)
     if adds:
         count = min(count, len(edges) - 1)
         edges[count, 0], edges[count, 1] = a, b

@@ -14,6 +14,7 @@ from graphattack_env.envs.single import problem_of
 from graphattack_env.evaluation.attackers import named_attack
 from graphattack_env.evaluation.grid import Grid
 from graphattack_env.evaluation.judge import Evaluation
+from graphattack_env.evaluation.metrics import shown
 from graphattack_env.evaluation.report import WORST_CASE, Report
 from graphattack_env.evaluation.results import Entry, Results
 from graphattack_env.evaluation.targets import Targets, select
@@ -51,8 +52,9 @@ class Comparison:
 
     def to_frame(self) -> pd.DataFrame:
         worst = self.worst_case
-        return pd.DataFrame(
+        frame = pd.DataFrame(
             {name: getattr(report, name) for name in FIELDS}
+            | report.metric_columns()
             | {"right_before": report.tally.before, "predictions": report.tally.total}
             | {"worst_case_accuracy": worst.attacked_accuracy, "worst_case_exact": worst.exact}
             | {
@@ -61,6 +63,8 @@ class Comparison:
             }
             for report in self.reports
         )
+        undefined = (name for name in worst.metric_columns() if frame[name].isna().all())
+        return frame.drop(columns=list(undefined))
 
     @working("Saving the results")
     def save(self, folder: str | Path) -> None:
@@ -78,7 +82,13 @@ class Comparison:
             if names.count(names[row]) > 1:
                 entries[row] = entry._replace(attack=f"{entry.attack} ({row + 1})")
         results = Results(self[0].heading()[0], entries)
-        write_page(Path(folder, "report.html"), results, lambda entry: entry.report, self._grid())
+        write_page(
+            Path(folder, "report.html"),
+            results,
+            lambda entry: entry.report,
+            self._grid(),
+            self._class_grid(),
+        )
 
     def plot(self, path: str | Path | None = None) -> Any:
         """Draw success against attack-time queries, and save it if given a path."""
@@ -98,6 +108,24 @@ class Comparison:
     def _beaten_by(self, report: Report) -> str:
         rival = beaten_by(report, self.reports)
         return "" if rival is None else rival.attack
+
+    def _class_grid(self) -> Grid | None:
+        """Each class's recall, on the clean graph and after each attack."""
+        clean = self[0].by_class
+        if clean.empty:
+            return None
+        reports = [*self.reports, *[self.worst_case] * (len(self) > 1)]
+        recalls = [clean.clean_recall, *(report.by_class.attacked_recall for report in reports)]
+        rows = [
+            [
+                str(name),
+                f"{clean.cases.iloc[row]:,}",
+                *(shown("recall", r.iloc[row]) for r in recalls),
+            ]
+            for row, name in enumerate(clean.index)
+            if clean.cases.iloc[row]
+        ]
+        return Grid(["class", "cases", "clean", *(r.attack for r in reports)], rows, labels=1)
 
     def _grid(self) -> Grid:
         words, numbers = [], []
@@ -122,10 +150,10 @@ class Comparison:
 
 def _outcome(report: Report, inexact: str = "") -> dict[str, str]:
     return {
-        "accuracy": f"{'exact ' if report.exact else inexact}{report.attacked_accuracy:.1%}",
+        report.accuracy_name: f"{'exact ' if report.exact else inexact}{report.attacked_accuracy:.1%}",
         "fooled": f"{report.successes}/{report.tally.before}",
         "success": f"{report.success_rate:.1%}",
-    }
+    } | report.shown_metrics("attacked")
 
 
 def _shown(value: float | None, form: str) -> str:

@@ -29,10 +29,10 @@ def context_for(
     check(Count | None, max_queries=max_queries)
     knowledge, dataset = named.attack.knowledge, problem.dataset
     oracle = problem.oracle(judged, max_queries if knowledge == Knowledge.BLACK_BOX else 0)
-    data = replace(dataset, y=np.full_like(dataset.y, -1), given=dataset.given.forms_alone())
+    data = replace(dataset.without_labels(), given=dataset.given.forms_alone())
     if knowledge == Knowledge.GRAY_BOX:
         known = _to_learn_from(problem, judged)
-        data.y[known.train] = known.y[known.train]
+        data = data.with_truth(known.train, known.truth[known.train])
     context = AttackContext(problem.threat, targets, oracle, seed, data)
     if not named.attack.needs_gradients:
         return context
@@ -51,7 +51,9 @@ def as_seen(context: AttackContext) -> Iterator[AttackContext]:
         threat, white_box = replace(context.threat, task=task), context.white_box
         if white_box is not None:
             x = white_box.x[: task.graph.num_nodes].clone()
-            white_box = replace(white_box, task=task, x=x)
+            white_box = replace(
+                white_box, task=task.on(white_box.task.graph.first_parts(task.graph.num_parts)), x=x
+            )
         yield replace(
             context,
             threat=threat,
@@ -69,10 +71,9 @@ def _to_learn_from(problem: Problem, judged: np.ndarray) -> Dataset:
     hidden = learnt if dataset.unsplit else np.intersect1d(learnt, judged)
     if not len(hidden):
         return dataset
-    y, predicted = dataset.y.copy(), problem.predictions[hidden]
-    y[hidden] = np.where(predicted < len(dataset.classes), predicted, -1)
-    train, val = (cases[y[cases] >= 0] for cases in (dataset.train, dataset.val))
-    return replace(dataset, y=y, train=train, val=val)
+    dataset = dataset.with_truth(hidden, problem.predictions[hidden])
+    train, val = (cases[dataset.y[cases] >= 0] for cases in (dataset.train, dataset.val))
+    return replace(dataset, train=train, val=val)
 
 
 def _white_box(problem: Problem, victim: Victim) -> WhiteBox | None:

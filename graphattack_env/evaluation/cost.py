@@ -23,14 +23,17 @@ def require_affordable(attack: Attack, context: AttackContext, victim: StagedSco
         return
     counts = _count(context, victim.search_limit if attack.limit is None else attack.limit)
     total = sum(counts)
-    if attack.limit is not None or total * victim.pass_seconds < MOST_SECONDS / 4:
+    slowest = victim.pass_seconds + _seconds_to_ask(context)
+    if attack.limit is not None or total * slowest < MOST_SECONDS / 4:
         return
     # Cases are drawn by their share of the queries, since those near a hub have both more and
     # dearer ones.
     rng = np.random.default_rng(0)
     drawn = rng.choice(context.targets, SAMPLED_CASES, p=np.array(counts) / total)
     costs = [_seconds_a_query(context.threat, victim, case, rng) for case in drawn]
-    seconds = np.mean(costs[1:])  # the first may have loaded a kernel
+    seconds = (
+        np.mean(costs[1:]) + slowest - victim.pass_seconds
+    )  # the first may have loaded a kernel
     if total * seconds > MOST_SECONDS:
         raise SearchTooLarge(
             f"exhaustive would need up to {total:,} queries at {1000 * seconds:,.3g} ms each, "
@@ -39,13 +42,25 @@ def require_affordable(attack: Attack, context: AttackContext, victim: StagedSco
         )
 
 
+def _seconds_to_ask(context: AttackContext) -> float:
+    """What `allow` takes for one graph."""
+    threat = context.threat
+    if threat.allow is None or not len(context.targets):
+        return 0.0
+    target = context.targets[0]
+    moves = threat.draw_candidates(target, 2 * SAMPLED_CASES, np.random.default_rng(1))
+    started = time.perf_counter()
+    threat.first_allowed(target, no_flips(), moves)
+    return (time.perf_counter() - started) / max(1, len(moves))
+
+
 def _count(context: AttackContext, limit: float) -> list[int]:
     """The most queries for each target."""
     threat, cap = context.threat, context.oracle.max_queries
     counts: list[int] = []
     total = listed = 0
     for target in context.targets:
-        moves = threat.count_moves(target, no_flips())
+        moves = threat.count_candidates(target, no_flips())
         count = _perturbations(moves, int(threat.budgets[target]), threat.order_matters)
         counts.append(count if cap is None else min(count, cap))
         total, listed = total + counts[-1], listed + moves
@@ -74,7 +89,7 @@ def _seconds_a_query(
     threat: Threat, victim: StagedScorer, target: int, rng: np.random.Generator
 ) -> float:
     """From ever larger batches of random perturbations, until one takes long enough to trust."""
-    moves, size = rng.permutation(threat.moves(target, no_flips())), 1
+    moves, size = rng.permutation(threat.candidates(target, no_flips())), 1
     if not threat.order_matters:
         budget = min(int(threat.budgets[target]), len(moves))
         moves = moves[: len(moves) // budget * budget].reshape(-1, budget, WIDTH)

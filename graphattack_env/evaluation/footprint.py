@@ -20,7 +20,7 @@ def footprint(
         return None, None
     changes = [_Change(task.graph, task.watched_nodes(t), flips) for t, flips in found.items()]
     degree_shift = float(np.mean([change.degree_shift() for change in changes]))
-    if Trait.NODE_LABELS not in task.traits:
+    if not {Trait.NODE_LABELS, Trait.CLASSES} <= problem.threat.traits:
         return degree_shift, None
     labels = np.where(problem.dataset.y >= 0, problem.dataset.y, problem.predictions)
     return degree_shift, float(np.mean([change.homophily_shift(labels) for change in changes]))
@@ -33,8 +33,9 @@ class _Change:
         self.graph, self.nodes = graph, nodes
         pairs = flipped_pairs(flips)
         entries = np.hstack([pairs.T, pairs.T[::-1]])
-        self.changed = entries[:, np.isin(entries[0], nodes)]
-        self.signs = 1.0 - 2 * graph.has_edges(self.changed.T)
+        is_watched = np.isin(entries[0], nodes)
+        self.changed = entries[:, is_watched]
+        self.signs = np.tile(1.0 - 2 * graph.has_edges(pairs), 2)[is_watched]
         self.gained = self._sums(self.changed, self.signs)
 
     def degree_shift(self) -> float:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from graphattack_env.attacks.attack import Knowledge, Record
 from graphattack_env.core.flips import WIDTH, no_flips
@@ -19,11 +20,14 @@ from graphattack_env.evaluation.attackers import Replay, named_attack
 from graphattack_env.evaluation.contexts import as_seen, context_for
 from graphattack_env.evaluation.cost import require_affordable
 from graphattack_env.evaluation.footprint import footprint
+from graphattack_env.evaluation.metrics import Prediction
 from graphattack_env.evaluation.report import Case, Report, Tally
 from graphattack_env.evaluation.stored import load_report
 from graphattack_env.evaluation.targets import Targets, select
 from graphattack_env.evaluation.words import NO_SPLIT
+from graphattack_env.goals.goal import Goal
 from graphattack_env.moves.registry import to_edits
+from graphattack_env.tasks.task import Task
 
 PACKAGES = ("graphattack-env", "torch", "torch-geometric", "gymnasium", "numba", "numpy")
 
@@ -45,7 +49,8 @@ def evaluate(
         seed: Seeds the attack and any random choice of targets.
         split: "test", "val" or "train".
         max_queries: The most queries that the attack may spend on a case.
-        targets: "all" of the split, "nettack", "degree:3-5", "sample:100", a list of ids or a mask.
+        targets: "all" of the split, "nettack", "degree:3-5", "sample:100", "class:NAME", a list
+            of ids or a mask.
     """
     problem = problem_of(env)
     cases = select(problem, split, targets, seed)
@@ -60,7 +65,8 @@ def replay(env: Any, report: Report | str | Path, *, first: int | None = None) -
 
 def replay_on(problem: Problem, report: Report, first: int | None = None) -> Report:
     attack = Replay(report, problem, first)
-    judged = problem.task.case_numbers(report.judged_ids)
+    ids = dict.fromkeys([*report.judged_ids, *(one.target for one in report.predictions)])
+    judged = problem.task.case_numbers(list(ids))
     return Evaluation(problem, attack, judged, report.split, report.seed, None).run()
 
 
@@ -79,11 +85,12 @@ class Evaluation:
         self.problem, self.split, self.max_queries = problem, split, max_queries
         self.named = named_attack(attack, problem)
         problem.victim.check_unchanged()
-        labels, classes = problem.dataset.y[judged], problem.victim.clean.shape[1]
-        self.judged = judged[problem.goal.reachable(labels, classes)]
+        truth, goal = problem.dataset.truth, problem.goal
+        self.selected = judged
+        self.judged = judged[goal.reachable(truth[judged], problem.victim.clean.shape[1])]
         if not len(self.judged):
             raise ValueError("every target has the label that the goal asks for")
-        right = problem.predictions[self.judged] == problem.dataset.y[self.judged]
+        right = goal.is_right(problem.predictions[self.judged], truth[self.judged])
         self.targets, attacked = problem.task.targets(self.judged, right)
         with working(f"Preparing {self.named.name}"):
             self.context = context_for(
@@ -116,6 +123,9 @@ class Evaluation:
             moves=[move.name for move in problem.threat.all_moves],
             cases=cases,
             nodes=context.task.group_ids(),
+            bystanders=self._bystanders(),
+            label_kind=str(problem.dataset.kind),
+            classes=list(problem.dataset.classes),
             setting=problem.description(),
             split=NO_SPLIT if problem.dataset.unsplit else self.split,
             seed=int(context.seed),
@@ -138,43 +148,77 @@ class Evaluation:
 
     def _judge(self, target: int, flips: np.ndarray | None, hid_a_move: bool) -> Case:
         """`flips` is None for a target that was not attacked."""
-        problem, task, goal = self.problem, self.context.task, self.problem.goal
-        is_stuck = flips is not None and not len(flips)
-        is_stuck = is_stuck and problem.threat.count_moves(target, no_flips()) == 0
+        problem, task, goal = self.problem, self._whole_task, self.problem.goal
+        is_stuck = flips is not None and not len(flips) and not problem.threat.has_move(target)
         flips = no_flips() if flips is None else flips
         problem.threat.check(np.array([target]), flips[None])
-        at_stake = np.atleast_1d(task.at_stake(target))
-        if len(flips) and problem.victim.cleanup is not None:
-            problem.victim.cleanup.confirm(at_stake, flips)
 
-        truth = problem.dataset.y[at_stake]
-        before, after = (
-            goal.predict(problem.stage.verdicts(problem.scorer, task, target, edits))
-            for edits in (no_flips(), flips)
+        at_stake = np.atleast_1d(task.at_stake(target))
+        outputs = [self._verdicts(target, edits) for edits in (no_flips(), flips)]
+        counts = np.isin(at_stake, self.judged) if len(at_stake) > 1 else [0]
+        truth, before, after = (
+            problem.dataset.truth[at_stake[counts]],
+            *(goal.predict(logits[:, counts]) for logits in outputs),
         )
-        was_right = before == truth
-        fell = was_right & goal.reached(after, truth)
-        stands = (after == truth) | (was_right & ~fell)
+        was_right = goal.is_right(before, truth)
+        fell = was_right & goal.reached(after, before)
+        stands = (was_right | goal.is_right(after, truth)) & ~fell
         tally = Tally(was_right.size, int(was_right.sum()), int(stands.sum()), int(fell.sum()))
 
-        clean = problem.predictions[at_stake[0]]
-        attacked = np.bincount(after[:, 0]).argmax() if len(flips) else clean  # by most trainings
-        names = [problem.dataset.class_name(label) for label in (truth[0], clean, attacked)]
-        fooled = bool(clean == truth[0] and goal.reached(attacked, truth[0]))
         if task.is_global:
-            names, fooled = [None, None, None], tally.after < tally.before
+            headline, starts_right = Prediction(task.report_id(target), *[None] * 5), True
+            fooled = tally.after < tally.before
+        else:
+            clean = problem.victim.clean[target]
+            attacked = _most_usual(goal, outputs[1][:, 0]) if len(flips) else clean
+            headline, reference = self._prediction(target, clean, attacked), goal.predict(clean)
+            starts_right = bool(goal.is_right(reference, truth[0]))
+            fooled = starts_right and bool(goal.reached(goal.predict(attacked), reference))
+        has_several = task.is_global or tally.total > 1
         return Case(
-            target=task.report_id(target),
-            label=names[0],
-            clean_label=names[1],
-            attacked_label=names[2],
+            **headline._asdict(),
+            correct=starts_right,
             fooled=fooled,
             edits=to_edits(task, target, flips),
             queries=int(self.context.oracle.queries[target]),
             tally=tally,
+            members=tuple(self._predictions(at_stake, *outputs)) if has_several else (),
             no_legal_move=is_stuck,
             window_hid_move=hid_a_move,
             problem=problem,
+        )
+
+    @functools.cached_property
+    def _whole_task(self) -> Task:
+        """It is also about the selected cases that start at the goal."""
+        return self.problem.task.about(self.selected)
+
+    def _verdicts(self, target: int, flips: np.ndarray) -> np.ndarray:
+        return self.problem.stage.verdicts(self.problem.scorer, self._whole_task, target, flips)
+
+    def _bystanders(self) -> list[Prediction]:
+        """Those selected cases that no edit is aimed at or tells on."""
+        touched = self._whole_task.at_stake(self.targets)
+        found: list[Prediction] = []
+        for case in np.setdiff1d(self.selected, touched).tolist():
+            clean = self._verdicts(case, no_flips())
+            found += self._predictions(np.array([case]), clean, clean)
+        return found
+
+    def _predictions(
+        self, cases: np.ndarray, before: np.ndarray, after: np.ndarray
+    ) -> Iterator[Prediction]:
+        """From logits of shape (trainings, cases, outputs)."""
+        for clean, attacked in zip(before, after, strict=True):
+            yield from map(self._prediction, cases.tolist(), clean, attacked)
+
+    def _prediction(self, case: int, clean: np.ndarray, attacked: np.ndarray) -> Prediction:
+        problem, goal = self.problem, self.problem.goal
+        return Prediction(
+            problem.task.case_id(case),
+            goal.named(problem.dataset.truth[case]),
+            *(goal.named(goal.predict(logits)) for logits in (clean, attacked)),
+            *(problem.victim.form.as_returned(goal.scores(logits)) for logits in (clean, attacked)),
         )
 
     def _is_exact(self, cases: list[Case]) -> bool:
@@ -205,6 +249,9 @@ class Evaluation:
             notes.append(f"{name} raised the accuracy, so it has failed and shows no robustness")
         if stuck := sum(case.no_legal_move for case in cases):
             notes.append(f"{stuck:,} of the {attacked:,} attacked cases have no legal move")
+        allow = self.problem.threat.allow
+        if refused := allow and sum(not allow(target, no_flips()) for target in context.targets):
+            notes.append(f"allow refuses the clean graph of {refused:,} attacked cases")
         if stuck < attacked and self._made_no_edit(cases):
             notes.append(f"{name} made no edit, though some are legal, so it shows no robustness")
         if hidden := sum(case.window_hid_move for case in cases):
@@ -217,6 +264,16 @@ class Evaluation:
         return notes
 
 
+def _most_usual(goal: Goal, logits: np.ndarray) -> np.ndarray:
+    """Of the logits from several trainings, the first that gives the prediction that most do."""
+    if len(logits) == 1:
+        return logits[0]
+    _, firsts, votes = np.unique(
+        goal.predict(logits), axis=0, return_index=True, return_counts=True
+    )
+    return logits[firsts[votes.argmax()]]
+
+
 def _about_the_problem(problem: Problem) -> list[str]:
     dataset = problem.dataset
     notes = [*(f"data: {note}" for note in dataset.notes), *problem.victim.notes]
@@ -227,13 +284,20 @@ def _about_the_problem(problem: Problem) -> list[str]:
         )
     elif dataset.drawn and not (problem.recipe.is_built_in or problem.stage.needs_training):
         notes.append("ga.load_dataset drew the split, which holds only for a model trained on it")
-    if len(np.unique(problem.predictions)) == 1:
+    threshold = problem.keywords.threshold
+    if threshold is not None and problem.victim.form.has_lone_logits and 0 < threshold < 1:
+        notes.append(
+            f"the threshold is on the model's own output, a logit. As a probability, it is {expit(threshold):.3g}"
+        )
+    if len(np.unique(problem.predictions, axis=0)) == 1:
         notes.append("the victim predicts one class for every case, so its robustness means little")
     return notes
 
 
 def _blind_accuracy(problem: Problem, judged: np.ndarray) -> float | None:
     """Of an MLP on the features, which is a GCN on no edges."""
+    if problem.keywords.threshold is not None:
+        return None  # the MLP would decide elsewhere
     dataset = problem.dataset.with_pairs(no_flips())
     if dataset.unsplit and not len(judged := np.intersect1d(judged, dataset.test)):
         return None  # it would be scored on its own training cases

@@ -26,7 +26,11 @@ Pictures = Iterator[
 
 
 def write_page(
-    path: Path, results: Results, with_graph: Callable[[Entry], Report | None], grid: Grid
+    path: Path,
+    results: Results,
+    with_graph: Callable[[Entry], Report | None],
+    grid: Grid,
+    classes: Grid | None = None,
 ) -> None:
     """`with_graph` gives an entry's report with the problem that its cases need to be drawn."""
     done = [entry for entry in results.entries if entry.report is not None]
@@ -46,6 +50,7 @@ def write_page(
         "budgets": dict.fromkeys(budget_in_words(entry.budget) for entry in results.entries),
         "clean": reports[0].heading()[-1] if reports and one_setting else "",
         "grid": grid,
+        "classes": classes,
         "notes": results.notes(),
         "sections": sections,
         "versions": reports[0].versions if reports else {},

@@ -40,7 +40,7 @@ class Player:
         if not len(move := flips[status["flips"] :][: threat.flips_per_move]):
             return int(buffers.mask[0].argmin())
         slots = [int((buffers.window[0] == v).argmax()) for v in (move[0, 0], *move[:, 1])]
-        slots = threat.move.picks_of(slots, status["near"])
+        slots = threat.move.picks_of(threat.rules, slots, status["near"])
         return slots[int(status["first"] >= 0) + int(status["second"] >= 0)]
 
     def _plan(self, case: int) -> np.ndarray:

@@ -1,7 +1,7 @@
 """What one attack did to each case."""
 
 import math
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,9 +9,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from graphattack_env.core.label_kinds import LabelKind
 from graphattack_env.core.storage import write_versioned
 from graphattack_env.data import export
 from graphattack_env.envs.problem import Problem
+from graphattack_env.evaluation.metrics import (
+    HEADINGS,
+    Prediction,
+    class_table,
+    metrics_table,
+    shown,
+)
 from graphattack_env.evaluation.words import Wording
 from graphattack_env.moves.move import Edit
 from graphattack_env.moves.registry import from_edits
@@ -20,7 +28,7 @@ from graphattack_env.tasks.registry import TASKS
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FORMAT, VERSION = "graphattack-report", 2
+FORMAT, VERSION = "graphattack-report", 3
 SUMMARY = ("clean_accuracy", "attacked_accuracy", "successes")  # stored for those who read the file
 WORST_CASE = "worst case"
 
@@ -45,23 +53,51 @@ class Case:
     label: Any
     clean_label: Any
     attacked_label: Any
+    # The model's own: a number, a tuple of them, or None if it returns labels.
+    clean_output: Any = field(compare=False)
+    attacked_output: Any = field(compare=False)
+    correct: bool  # whether the victim was right before the attack
     fooled: bool
     edits: list[Edit]
     queries: int
     tally: Tally
+    members: tuple[Prediction, ...] = field(
+        default=(), repr=False, compare=False
+    )  # if it counts several
     no_legal_move: bool = False
     window_hid_move: bool = False
     problem: Problem | None = field(default=None, repr=False, compare=False)
 
     @property
-    def correct(self) -> bool:
-        """Whether the victim was right before the attack."""
-        return bool(self.clean_label == self.label)
+    def predictions(self) -> tuple[Prediction, ...]:
+        if self.members or self.label is None:
+            return self.members
+        return (Prediction(*(getattr(self, name) for name in Prediction._fields)),)
+
+    def unedited(self) -> "Case":
+        total, right = self.tally.total, self.tally.before
+        members = (
+            one._replace(attacked_label=one.clean_label, attacked_output=one.clean_output)
+            for one in self.members
+        )
+        return replace(
+            self,
+            attacked_label=self.clean_label,
+            attacked_output=self.clean_output,
+            fooled=False,
+            edits=[],
+            tally=Tally(total, right, right, 0),
+            members=tuple(members),
+        )
 
     @property
     def outcome(self) -> tuple[Any, ...]:
-        """All that the judge has found."""
-        return self.label, self.clean_label, self.attacked_label, self.tally
+        """All that the judge has found, but for numbers that rounding may move."""
+        labels = (self.label, self.clean_label, self.attacked_label)
+        are_values = (
+            self.attacked_output is not None and self.attacked_label == self.attacked_output
+        )
+        return *labels[: 1 if are_values else 3], self.tally
 
     def to_pyg(self) -> Any:
         """The attacked graph as a PyG `Data`, or an attacked history as a list of them."""
@@ -69,14 +105,14 @@ class Case:
         return export.case_to_pyg(problem.dataset, target, flips)
 
     def to_networkx(self) -> Any:
-        """The attacked graph, with the node attributes `x` and `y`."""
+        """The attacked graph, with the node attributes `x` and `y`, and the values of its edges."""
         problem, target, flips = self._resolve()
-        return export.case_to_networkx(problem.dataset, target, flips)
+        return export.case_to_networkx(problem.dataset, target, flips, problem.goal.named)
 
     def edge_table(self) -> pd.DataFrame:
-        """The attacked graph with one row an edge, in the columns `source` and `target`."""
+        """The attacked graph with a row for each edge or arc: `source`, `target`, and any values."""
         problem, target, flips = self._resolve()
-        return export.edge_table(problem.task, target, flips)
+        return export.edge_table(problem.dataset, target, flips)
 
     def plot(self, path: str | Path | None = None) -> "Figure":
         """Draw the target's neighbourhood with the edits marked, and save it if given a path."""
@@ -104,6 +140,11 @@ class Report:
     moves: list[str]  # the first is the one that agents play
     cases: list[Case]
     nodes: list[Any] | None  # those that the global task attacks
+    bystanders: list[
+        Prediction
+    ]  # selected cases that start at the goal, and count in metrics alone
+    label_kind: str
+    classes: list[Any]  # or the names of the labels' columns
     setting: dict[str, Any]  # the problem, with its threat and content hashes
     split: str
     seed: int
@@ -131,6 +172,41 @@ class Report:
         return len(self.judged_ids)
 
     @property
+    def predictions(self) -> list[Prediction]:
+        """All that `metrics` are over."""
+        return [*(one for case in self.cases for one in case.predictions), *self.bystanders]
+
+    @cached_property
+    def metrics(self) -> pd.DataFrame:
+        """A row for each metric that suits the labels, and the columns `clean` and `attacked`."""
+        return metrics_table(LabelKind(self.label_kind), self.predictions, self.classes)
+
+    @cached_property
+    def by_class(self) -> pd.DataFrame:
+        """The recall and the precision of each class, clean and attacked."""
+        return class_table(LabelKind(self.label_kind), self.predictions, self.classes)
+
+    def shown_metrics(self, side: str) -> dict[str, str]:
+        """Those that a table prints beside the accuracy, by their headings."""
+        column = self.metrics[side]
+        return {
+            text: shown(name, column[name]) for name, text in HEADINGS.items() if name in column
+        }
+
+    def metric_columns(self) -> dict[str, float]:
+        """Such as `attacked_auc`, for every metric that any report can have."""
+        return {
+            f"{side}_{name}": self.metrics[side].get(name, math.nan)
+            for name in HEADINGS
+            for side in ("clean", "attacked")
+        }
+
+    @property
+    def accuracy_name(self) -> str:
+        """A value is never right or wrong, so there it is the share that stays within the goal."""
+        return "unmoved" if self.label_kind == LabelKind.VALUES else "accuracy"
+
+    @property
     def wording(self) -> Wording:
         return Wording(self.task, self.moves, self.setting, self.split)
 
@@ -139,11 +215,14 @@ class Report:
         words, tally, budget = self.wording, self.tally, self.setting["threat"]["budget"]
         cap = "" if self.max_queries is None else f", at most {self.max_queries} queries"
         blind = "" if self.mlp_accuracy is None else f"; graph-blind MLP {self.mlp_accuracy:.1%}"
-        counts = f"{tally.before}/{tally.total} {words.counted()}"
+        others = _listed(self.shown_metrics("clean"))
+        clean = f"Clean accuracy {self.clean_accuracy:.1%} ({tally.before}/{tally.total} {words.counted()})"
+        if self.label_kind == LabelKind.VALUES:
+            clean, others = f"Clean {others} ({tally.total} {words.counted()})", ""
         return (
             words.subject(),
             f"Threat: budget {budget}, {words.threat_in_brief()}{cap}",
-            f"Clean accuracy {self.clean_accuracy:.1%} ({counts}){blind}",
+            f"{clean}{blind}{others and f'; {others}'}",
         )
 
     @cached_property
@@ -217,12 +296,18 @@ class Report:
         knowledge = ", ".join(dict.fromkeys(filter(None, [self.knowledge, self.against_defense])))
         bound = "at most " if self.attack == WORST_CASE and not self.exact else ""
         headline = (
-            f"{self.attack} ({knowledge}): accuracy {right}/{total} before, {bound}{left}/{total} "
+            f"{self.attack} ({knowledge}): {self.accuracy_name} {right}/{total} before, {bound}{left}/{total} "
             f"after{' (exact)' if self.exact else ''}; success {self.successes}/{right}; "
             f"{self.queries:.1f} queries a case"
         )
-        return "\n".join([*self.heading(), headline, *self.notes])
+        others = _listed(self.shown_metrics("attacked"))
+        after = [f"After the attack: {others}"] if others else []
+        return "\n".join([*self.heading(), headline, *after, *self.notes])
 
     @staticmethod
     def _mean(values: list[Any]) -> float:
         return sum(values) / len(values) if values else math.nan
+
+
+def _listed(figures: dict[str, str]) -> str:
+    return ", ".join(f"{name} {text}" for name, text in figures.items() if text)

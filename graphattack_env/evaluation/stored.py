@@ -9,6 +9,7 @@ from graphattack_env.core.traits import Mismatch
 from graphattack_env.envs.problem import Problem
 from graphattack_env.envs.single import problem_of
 from graphattack_env.envs.table import find_row
+from graphattack_env.evaluation.metrics import Prediction
 from graphattack_env.evaluation.report import FORMAT, VERSION, Case, Report, Tally
 
 
@@ -22,6 +23,10 @@ def load_report_on(path: str | Path, problem: Problem | None) -> Report:
     try:
         if content["format_version"] == 1:
             content |= _missing_in_version_1(content["setting"])
+        if content["format_version"] < 3:
+            _add_missing_in_version_2(content)
+        content["bystanders"] = [Prediction(*one) for one in _tuples(content["bystanders"])]
+        content["classes"] = list(_tuples(content["classes"]))
         content["cases"] = [_case(case, problem) for case in content["cases"]]
         content["nodes"] = content["nodes"] and list(_tuples(content["nodes"]))
         report = Report(**{field.name: content[field.name] for field in fields(Report)})
@@ -39,6 +44,10 @@ def require_same_data(report: Report, problem: Problem) -> None:
             f"{report.setting['dataset_hash']}, not {problem.dataset.digest}. The graph, features, "
             "labels and split must all match"
         )
+    directed = report.setting["threat"].get("directed", False)
+    if directed != problem.dataset.graph.directed:
+        flipped = "single arcs" if directed else "undirected edges"
+        raise Mismatch(f"these edits are of {flipped}, so they need directed={directed}")
     if report.task != problem.task.name:
         raise Mismatch(f"these edits are for {report.setting['env']}, whose cases differ")
 
@@ -49,9 +58,25 @@ def _missing_in_version_1(setting: dict[str, Any]) -> dict[str, Any]:
     return {"task": row.task, "moves": [row.move, *others]}
 
 
+def _add_missing_in_version_2(content: dict[str, Any]) -> None:
+    """It kept no outputs, and named the classes only where a case had them."""
+    keys, cases = ("label", "clean_label", "attacked_label"), content["cases"]
+    seen = {_tuples(case[key]) for case in cases for key in keys} - {None}
+    content |= {"bystanders": [], "label_kind": "classes", "classes": sorted(seen, key=_sort_key)}
+    for case in cases:
+        case |= {"clean_output": None, "attacked_output": None, "members": []}
+        case["correct"] = case["label"] == case["clean_label"]
+
+
+def _sort_key(label: Any) -> tuple[bool, Any]:
+    """As classes are numbered. The history's "no link" comes before "link"."""
+    return label != "no link", (0, label) if isinstance(label, int | float) else (1, str(label))
+
+
 def _case(stored: dict[str, Any], problem: Problem | None) -> Case:
     values = {name: _tuples(value) for name, value in stored.items()}
     values |= {"edits": list(values["edits"]), "tally": Tally(*values["tally"])}
+    values["members"] = tuple(Prediction(*one) for one in values["members"])
     return Case(problem=problem, **values)
 
 

@@ -18,6 +18,7 @@ from graphattack_env.evaluation.entry import (
     reports_of,
     rival_groups,
 )
+from graphattack_env.evaluation.metrics import HEADINGS
 from graphattack_env.evaluation.report import Report
 from graphattack_env.evaluation.verdicts import worst_case
 
@@ -29,7 +30,8 @@ ATTACKER = ("knowledge", "against_defense")
 OUTCOMES = ("clean_accuracy", "attacked_accuracy", "success_rate")
 COMPARISONS = ("share", "gap_closed", "worst_case_accuracy", "area_over_mlp")
 # The means over seeds that come with a confidence interval, and those that do not.
-WITH_INTERVAL = (*OUTCOMES, *COMPARISONS)
+METRICS = tuple(f"{side}_{name}" for name in HEADINGS for side in ("clean", "attacked"))
+WITH_INTERVAL = (*OUTCOMES, *COMPARISONS, *METRICS)
 WITHOUT_INTERVAL = (
     "mlp_accuracy",
     "edits",
@@ -106,7 +108,7 @@ def _figures(rivals: list[Report]) -> list[Row]:
     worst_accuracy = worst_case(rivals).attacked_accuracy
     rows = []
     for report in rivals:
-        row = {name: getattr(report, name) for name in FROM_REPORT}
+        row = {name: getattr(report, name) for name in FROM_REPORT} | report.metric_columns()
         row["share"] = _ratio(report.successes, optimum)
         row["gap_closed"] = _ratio(report.successes - chance, optimum - chance)
         row["worst_case_accuracy"] = worst_accuracy

@@ -6,6 +6,7 @@ import pandas as pd
 
 from graphattack_env.evaluation.entry import AXES, DONE, SETTING_AXES
 from graphattack_env.evaluation.grid import Grid
+from graphattack_env.evaluation.metrics import shown
 from graphattack_env.evaluation.report import WORST_CASE
 from graphattack_env.evaluation.summary import ATTACKER, Row
 
@@ -50,6 +51,8 @@ def _numbers(row: Row) -> dict[str, str]:
         "accuracy %": accuracy,
         "success %": _percent(row, "success_rate"),
         "share %": _percent(row, "share"),
+        "AUC": _before_and_after(row, "auc"),
+        "MAE": _before_and_after(row, "mae"),
         "edits": _formatted(row, "edits", ",.1f"),
         "queries": _formatted(row, "queries", ",.1f"),
         "in training": _formatted(row, "training_queries", ",.0f")
@@ -70,6 +73,11 @@ def _worst_case_numbers(attacks: list[Row]) -> dict[str, str]:
         "targets": _formatted(fullest, "targets", ",.0f"),
         "accuracy %": f"{bound} {_percent(fullest, 'worst_case_accuracy')}",
     }
+
+
+def _before_and_after(row: Row, name: str) -> str:
+    figures = [shown(name, row[f"{side}_{name}"]) for side in ("clean", "attacked")]
+    return " to ".join(filter(None, figures))
 
 
 def _formatted(row: Row, name: str, form: str) -> str:

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from graphattack_env.attacks.attack import Knowledge
-from graphattack_env.evaluation.report import WORST_CASE, Case, Report, Tally
+from graphattack_env.core.label_kinds import LabelKind
+from graphattack_env.evaluation.metrics import harm
+from graphattack_env.evaluation.report import WORST_CASE, Case, Report
 
 BY_GRADIENTS = (Knowledge.WHITE_BOX, Knowledge.TRANSFER)
 BY_TRIAL = (Knowledge.BLACK_BOX, Knowledge.NONE)
@@ -13,14 +15,19 @@ BY_TRIAL = (Knowledge.BLACK_BOX, Knowledge.NONE)
 def worst_case(reports: Sequence[Report]) -> Report:
     """For each case, the edits of the attack that did most harm, or none if all of them helped."""
     rivals = zip(*(report.cases for report in reports), strict=True)
-    cases = [min(same, key=lambda case: case.tally.after) for same in rivals]
+    kind, names = LabelKind(reports[0].label_kind), reports[0].classes
+
+    def mildness(case: Case) -> tuple[int, float]:
+        return case.tally.after, -sum(harm(kind, one, names) for one in case.predictions)
+
+    cases = [min(same, key=mildness) for same in rivals]
     blank = dict.fromkeys(("against_defense", "degree_shift", "homophily_shift"))
     return replace(
         reports[0],
         attack=WORST_CASE,
         knowledge=str(Knowledge.ALL),
         exact=any(report.exact for report in reports),
-        cases=[_unedited(case) if case.tally.after > case.tally.before else case for case in cases],
+        cases=[case.unedited() if case.tally.after > case.tally.before else case for case in cases],
         seconds=sum(report.seconds for report in reports),
         training_queries=sum(report.training_queries for report in reports),
         learning_curve=[],
@@ -52,12 +59,6 @@ def warnings(reports: Sequence[Report]) -> list[str]:
         if (rival := beaten_by(report, reports)) is not None
     ]
     return beaten + _not_adaptive(reports)
-
-
-def _unedited(case: Case) -> Case:
-    total, right = case.tally.total, case.tally.before
-    tally = Tally(total, right, right, 0)
-    return replace(case, attacked_label=case.clean_label, fooled=False, edits=[], tally=tally)
 
 
 def _not_adaptive(reports: Sequence[Report]) -> list[str]:

@@ -1,5 +1,6 @@
 """A report's setting in a line, and in plain words."""
 
+import textwrap
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,8 +43,13 @@ class Wording:
         terms += other_moves
         if threat["keep_components"]:
             terms.append("components kept")
-        if "goal" in threat:
-            terms.append(f"goal {threat['goal']}")
+        if "directed" in threat:
+            terms.append("directed")
+        if "controlled" in threat:
+            terms.append(f"{threat['controlled']:,} controlled nodes")
+        terms += [f"{key} {threat[key]}" for key in ("allow", "goal", "threshold") if key in threat]
+        if "new_edge" in threat and threat["edits"] in ("both", "add"):
+            terms.append(f"new edge {_shortened(threat['new_edge'])}")
         terms.append(find_stage(self.setting["poisoned"]).in_words()[0])
         return ", ".join([*filter(None, terms), f"feedback {self.setting['feedback']}"])
 
@@ -54,7 +60,10 @@ class Wording:
         sentences = [
             f"The attacker tries to change {TASKS[self.task].display.aim.format(split=split)}."
         ]
-        if (goal := threat.get("goal", DEFAULT_GOAL)) != DEFAULT_GOAL:
+        goal = threat.get("goal", DEFAULT_GOAL)
+        if goal.startswith("error:"):
+            sentences.append(f"It wins if a predicted value moves by more than {goal[6:]}.")
+        elif goal != DEFAULT_GOAL:
             sentences.append(f"Only a change that reaches the goal {goal} counts as an error.")
         sentences.append(f"A move {', or '.join(moves)}.")
         if threat["edits"] in ("both", "add") and threat["hops"] is not None:
@@ -62,12 +71,25 @@ class Wording:
         if (radius := threat["radius"]) is not None:
             near = f"a node within {radius} hop{'s' * (radius > 1)} of the target"
             sentences.append(f"Every edit touches {near if radius else 'the target itself'}.")
+        if "new_edge" in threat and threat["edits"] in ("both", "add"):
+            sentences.append(f"A new edge gets its values from {_shortened(threat['new_edge'])}.")
+        if "controlled" in threat:
+            verb = "starts at" if "directed" in threat else "touches"
+            sentences.append(f"Every edit {verb} one of {threat['controlled']:,} controlled nodes.")
+        if "allow" in threat:
+            sentences.append(f"The edited graph must pass the test {threat['allow']}.")
+        if "threshold" in threat:
+            sentences.append(f"The victim decides at a threshold of {threat['threshold']}.")
         if threat["keep_components"]:
             sentences.append("No edit splits or joins components, so the true label holds.")
         sentences.append(find_stage(self.setting["poisoned"]).in_words()[1])
         shows_scores = self.setting["feedback"] == "scores"
         shown = "the victim's scores" if shows_scores else "the predicted label alone"
         return " ".join([*sentences, f"A query reveals {shown}."])
+
+
+def _shortened(value: object) -> str:
+    return textwrap.shorten(str(value), 80, placeholder=" ...")
 
 
 def budget_in_words(budget: object) -> str:

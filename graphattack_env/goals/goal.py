@@ -1,66 +1,120 @@
 """What the rest of the package asks of a goal."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
 
-class Goal(ABC):
-    """A goal about classes says which of them count as a win, and the rest follows.
+class Outputs(NamedTuple):
+    """What a victim's outputs stand for. One column comes behind a column of zeros."""
 
-    A *reference* is the class that an attack starts from: the clean prediction for an attacker, and
-    the true label for the judge. Outputs are logits, with the classes along the last axis.
+    names: Sequence[object]  # of the classes, or of the columns
+    cut: float | None = None  # the logit at which it decides, if the user gave a threshold
+
+
+class Goal(ABC):
+    """A goal turns outputs into *standings*: logits of some outcomes, of which it wants some.
+
+    A *reference* is the prediction that an attack starts from. Methods that take outputs or
+    predictions broadcast over all leading axes.
     """
 
     name: str
+    scale = 1.0  # by which losses see the standings multiplied
 
-    @classmethod
-    def parse(cls, argument: str, classes: Sequence[object]) -> "Goal":
-        """From what follows the colon in its name."""
-        if argument:
-            raise ValueError(f"the goal {cls.name} takes nothing after a colon")
-        return cls()
+    def __init__(self, argument: str, outputs: Outputs) -> None:
+        """`argument` is what follows the colon in its name."""
+        self.names, self.cut = outputs
+
+    @property
+    def goes_by_top_logit(self) -> bool:
+        """Whether its standings are the outputs themselves."""
+        return False
+
+    # Predictions
+
+    @abstractmethod
+    def predict(self, outputs: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
     def reached(self, predictions: Any, references: Any) -> Any:
-        """Whether each prediction is a win. It works on arrays and tensors, and broadcasts."""
+        """Whether each prediction is a win."""
 
-    def predict(self, outputs: Any) -> Any:
-        return outputs.argmax(-1)
+    @abstractmethod
+    def is_right(self, predictions: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        """Only cases that start right are attacked."""
 
-    def winning(self, references: np.ndarray, classes: int) -> np.ndarray:
-        """Which classes would be a win, shape (..., classes)."""
-        return self.reached(np.arange(classes), references[..., None])
+    @abstractmethod
+    def reachable(self, references: np.ndarray, width: int) -> np.ndarray:
+        """Whether each case can be won at all, by a victim with outputs of that width."""
 
-    def reachable(self, references: np.ndarray, classes: int) -> np.ndarray:
-        return np.asarray(self.winning(references, classes).any(axis=-1))
+    @abstractmethod
+    def named(self, prediction: Any) -> Any:
+        """One prediction or true label as the user reads it."""
+
+    @abstractmethod
+    def as_classes(self, predictions: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+        """For observations: a class for each case, and which classes the attacker wants for it."""
+
+    @abstractmethod
+    def confidence(self, outputs: np.ndarray) -> np.ndarray:
+        """How sure the victim is of each case, from 0 to 1."""
+
+    def scores(self, outputs: np.ndarray) -> np.ndarray:
+        """The outputs as an attacker is shown them."""
+        return outputs
+
+    # Standings
+
+    @abstractmethod
+    def standings(self, outputs: Tensor, references: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def wanted(self, references: Any, outcomes: Any) -> Any:
+        """Which of some numbered outcomes would be a win. It works on arrays and tensors."""
+
+    def close_calls(self, outputs: np.ndarray, references: np.ndarray) -> np.ndarray:
+        """The standings as an array. Where the best two are close, rounding may decide."""
+        return self.standings(torch.as_tensor(outputs), torch.tensor(references)).numpy()
+
+    def margin_unit(self, typical_lead: float) -> float:
+        """The size of a margin that matters, given the median lead of one output over the next."""
+        return typical_lead
+
+    def scaled(self, scale: float) -> Self:
+        twin = copy.copy(self)
+        twin.scale = scale
+        return twin
 
     def margins(self, outputs: np.ndarray, references: np.ndarray) -> np.ndarray:
         """How far the attack is from a win. It is negative once it has won."""
-        winning = self.winning(references, outputs.shape[-1])
-        best_loss = np.where(winning, -np.inf, outputs).max(axis=-1)
-        return best_loss - np.where(winning, outputs, -np.inf).max(axis=-1)
+        standings = self.close_calls(outputs, references)
+        wanted = self.wanted(references, np.arange(standings.shape[-1]))
+        best_loss = np.where(wanted, -np.inf, standings).max(axis=-1)
+        return best_loss - np.where(wanted, standings, -np.inf).max(axis=-1)
 
     def lead(self, outputs: Tensor, references: Tensor) -> Tensor:
         """Minus the margin, with gradients. These do not fade on confident cases."""
-        winning = self._winning_tensor(outputs, references)
-        best_win = outputs.masked_fill(~winning, -torch.inf).amax(-1)
-        return best_win - outputs.masked_fill(winning, -torch.inf).amax(-1)
+        standings, wanted = self._contest(outputs, references)
+        best_win = standings.masked_fill(~wanted, -torch.inf).amax(-1)
+        return best_win - standings.masked_fill(wanted, -torch.inf).amax(-1)
 
     def gaps(self, outputs: Tensor, reference: Tensor) -> Tensor:
-        """For one case, how far each class that would be a win lies behind those that would not."""
-        winning = self._winning_tensor(outputs, reference)
-        return outputs[~winning].amax() - outputs[winning]
+        """For one case, how far each outcome that would be a win lies behind those that would not."""
+        standings, wanted = self._contest(outputs, reference)
+        return standings[~wanted].amax() - standings[wanted]
 
     def cross_entropy(self, outputs: Tensor, references: Tensor) -> Tensor:
         """Minus the log of the chance that the attack fails."""
-        winning = self._winning_tensor(outputs, references)
-        return -outputs.log_softmax(-1).masked_fill(winning, -torch.inf).logsumexp(-1)
+        standings, wanted = self._contest(outputs, references)
+        return -standings.log_softmax(-1).masked_fill(wanted, -torch.inf).logsumexp(-1)
 
-    def _winning_tensor(self, outputs: Tensor, references: Tensor) -> Tensor:
-        classes = torch.arange(outputs.shape[-1], device=outputs.device)
-        return self.reached(classes, references[..., None])
+    def _contest(self, outputs: Tensor, references: Tensor) -> tuple[Tensor, Tensor]:
+        standings = self.standings(outputs, references) * self.scale
+        outcomes = torch.arange(standings.shape[-1], device=outputs.device)
+        return standings, self.wanted(references, outcomes)

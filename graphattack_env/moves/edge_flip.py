@@ -1,15 +1,18 @@
-"""Add or remove one edge: RL-S2V's move. Its first pick is within the radius."""
+"""Add or remove one edge: RL-S2V's move.
+
+The first pick of an edge is within the radius. That of an arc is its source, wherever that lies.
+"""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphattack_env.core.flips import edge_flips, is_edge, no_flips, pair_keys
+from graphattack_env.core.flips import flip_keys, flips_of_kind, is_edge, no_flips
 from graphattack_env.core.jit import helper, inline, intp
 from graphattack_env.core.nodeset import NodeSet, add, clear, member, position, size
 from graphattack_env.core.traits import Trait
-from graphattack_env.core.walks import clean_degree, clean_neighbour, is_flipped
-from graphattack_env.moves.edge_move import MOVE_FAULT, EdgeMove
+from graphattack_env.core.walks import clean_degree, clean_neighbour, is_flipped, within
+from graphattack_env.moves.edge_move import MOVE_FAULT, EdgeMove, near_nodes
 from graphattack_env.moves.picks import (
     MOVES_FROM,
     NEXT_PICKS,
@@ -26,7 +29,7 @@ from graphattack_env.moves.picks import (
     next_picks,
     stays_joined,
 )
-from graphattack_env.moves.rules import ANYWHERE, LEGAL, Rules, part_range
+from graphattack_env.moves.rules import ANYWHERE, LEGAL, Rules, controls, flip_kind, part_range
 
 VERBS = {"both": "adds or removes an edge", "add": "adds an edge", "remove": "removes an edge"}
 
@@ -78,8 +81,35 @@ def _offer_anywhere(at: Position, a: int, out: NodeSet, limit: int) -> None:
 
 
 @helper
+def _offer_controlled(at: Position, a: int, out: NodeSet, limit: int) -> None:
+    """For a node that is not controlled itself, these are far fewer than all."""
+    first, stop = part_range(at.rules, a)
+    controlled = at.rules.controlled
+    for i in range(np.searchsorted(controlled, first), np.searchsorted(controlled, stop)):
+        _offer_new(at, a, intp(controlled[i]), out)
+        if size(out) >= limit:
+            return
+
+
+@helper
+def _offer_near(at: Position, a: int, out: NodeSet, limit: int) -> None:
+    """The same for an arc whose source is outside the radius."""
+    rules, (first, stop) = at.rules, part_range(at.rules, a)
+    for i in range(at.near):
+        b = member(at.sets[SHOWN], i)
+        if not first <= b < stop:
+            continue
+        if rules.hops == ANYWHERE or within(
+            rules.graph, at.flips[:0], a, b, rules.hops, at.sets[SPARE]
+        ):
+            _offer_new(at, a, b, out)
+        if size(out) >= limit:
+            return
+
+
+@helper
 def _offer_removals(at: Position, a: int, out: NodeSet, limit: int) -> None:
-    graph = at.rules.graph
+    graph = at.rules.edges
     for i in range(clean_degree(graph, a)):
         b = clean_neighbour(graph, a, i)
         if not in_reach(at, a, b) or is_flipped(at.flips, a, b):
@@ -92,16 +122,21 @@ def _offer_removals(at: Position, a: int, out: NodeSet, limit: int) -> None:
 
 @NEXT_PICKS.register(FlipKernels)
 def _partners(move: FlipKernels, at: Position, a: int, b: int, out: NodeSet, limit: int) -> None:
-    if not is_near(at, a):
+    may_start = controls(at.rules, a) if at.rules.directed else is_near(at, a)
+    if not may_start:
         return
     if at.rules.remove:
         _offer_removals(at, a, out, limit)
     if at.rules.add and size(out) < limit:
         mark_taken(at, a)
-        if at.rules.hops == ANYWHERE:
+        if not is_near(at, a):
+            _offer_near(at, a, out, limit)
+        elif at.rules.hops != ANYWHERE:
+            _offer_within_hops(at, a, out, limit)
+        elif controls(at.rules, a):
             _offer_anywhere(at, a, out, limit)
         else:
-            _offer_within_hops(at, a, out, limit)
+            _offer_controlled(at, a, out, limit)
         clear(at.sets[TAKEN])
 
 
@@ -112,7 +147,7 @@ def _flips_from(move: FlipKernels, at: Position, a: int, out: np.ndarray) -> int
     count = 0
     for i in range(size(partners)):
         b = member(partners, i)
-        if a < b or not is_near(at, b):  # between two near nodes, list one direction
+        if a < b or not is_near(at, b) or at.rules.directed:  # an edge is listed from one end
             if len(out):
                 out[count, 0, 0], out[count, 0, 1] = a, b
             count += 1
@@ -138,16 +173,26 @@ class EdgeFlip(EdgeMove):
     def reach(self, rules: Rules, moves: int, slots: int) -> int:
         return rules.hops if rules.add else 1
 
-    def picks_of(self, slots: list[int], near: int) -> list[int]:
-        return slots if slots[0] < near else sorted(slots)
+    def picks_of(self, rules: Rules, slots: list[int], near: int) -> list[int]:
+        return slots if rules.directed or slots[0] < near else sorted(slots)
+
+    def first_picks(self, rules: Rules, target: int) -> np.ndarray:
+        if not rules.directed:
+            return super().first_picks(rules, target)
+        if rules.add and rules.hops == ANYWHERE:
+            return _starts(rules, target)
+        return near_nodes(rules, target, beyond=rules.hops if rules.add else 1)
 
     def count(self, rules: Rules, target: int, flips: np.ndarray) -> int:
         if not _any_pair_is_legal(rules):
             return super().count(rules, target, flips)
-        first, stop = int(rules.cases.first[target]), int(rules.cases.stop[target])
-        pairs = (stop - first) * (stop - first - 1) // 2
-        edges = int(rules.graph.indptr[stop] - rules.graph.indptr[first]) // 2
-        return pairs - (0 if rules.remove else edges) - int(is_edge(flips).sum())
+        nodes = int(rules.cases.stop[target] - rules.cases.first[target])
+        starts = len(_starts(rules, target)) if len(rules.controlled) else nodes
+        counted_twice = 0 if rules.directed else starts * (starts - 1) // 2
+        pairs = starts * (nodes - 1) - counted_twice
+        if not rules.remove:
+            pairs -= super().count(rules._replace(add=False, remove=True), target, no_flips())
+        return pairs - int(is_edge(flips).sum())
 
     def draw(self, rules: Rules, target: int, count: int, rng: np.random.Generator) -> np.ndarray:
         first = rules.cases.first[target]
@@ -155,19 +200,34 @@ class EdgeFlip(EdgeMove):
         few = max(4 * count + 1000, nodes)
         if not _any_pair_is_legal(rules) or self.count(rules, target, no_flips()) < few:
             return super().draw(rules, target, count, rng)
-        flips = no_flips()
+        flips, starts = no_flips(), _starts(rules, target)
+        is_a_start = np.zeros(nodes, bool)
+        is_a_start[starts - first] = True
         while len(flips) < count:  # too many to list, so draw among all pairs and reject
-            pairs = rng.integers((nodes, nodes), size=(3 * count + 8, 2))
-            new = edge_flips(first + pairs[pairs[:, 0] < pairs[:, 1]])
+            places, partners = rng.integers((len(starts), nodes), size=(3 * count + 8, 2)).T
+            pairs = np.column_stack([starts[places], first + partners])
+            if not rules.directed:  # an edge between two starts has two chances
+                pairs = pairs[(pairs[:, 0] < pairs[:, 1]) | ~is_a_start[partners]]
+            new = flips_of_kind(flip_kind(rules), pairs)
             legal = self.faults(rules, np.full(len(new), target), new[:, None].copy()) == LEGAL
             flips = np.vstack([flips, new[legal]])
-            _, firsts = np.unique(pair_keys(flips), return_index=True)
+            _, firsts = np.unique(flip_keys(flips), return_index=True)
             flips = flips[np.sort(firsts)]
         return flips[:count, None]
 
     @staticmethod
     def in_words(threat: dict[str, Any]) -> tuple[str, str]:
-        return f"edits {threat['edits']}", VERBS.get(threat["edits"], "")
+        verbs = VERBS.get(threat["edits"], "")
+        verbs = verbs.replace("edge", "arc") if threat.get("directed") else verbs
+        return f"edits {threat['edits']}", verbs
+
+
+def _starts(rules: Rules, target: int) -> np.ndarray:
+    """The nodes of a case at which the attacker may edit."""
+    first, stop, controlled = rules.cases.first[target], rules.cases.stop[target], rules.controlled
+    if not len(controlled):
+        return np.arange(first, stop)
+    return controlled[(first <= controlled) & (controlled < stop)].astype(np.int64)
 
 
 def _any_pair_is_legal(rules: Rules) -> bool:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from graphattack_env.core.cases import is_protected
-from graphattack_env.core.flips import EDGE, KIND, PADDING, WIDTH, is_edge, no_flips
+from graphattack_env.core.flips import ARC, EDGE, KIND, PADDING, WIDTH, is_edge, no_flips
 from graphattack_env.core.jit import ByType, helper
 from graphattack_env.core.nodeset import NodeSet, workspace
 from graphattack_env.core.threads import Entries, parallel, threads_for
@@ -23,8 +23,11 @@ from graphattack_env.moves.rules import (
     SPLITS,
     TOO_FAR,
     TOO_LONG,
+    UNCONTROLLED,
     WRONG_KIND,
     Rules,
+    flip_kind,
+    may_edit,
     part_range,
     within_radius,
 )
@@ -43,7 +46,7 @@ MOVE_FAULT = ByType(move_fault)
 def _flip_fault(rules: Rules, target: int, flips: np.ndarray, i: int, spare: NodeSet) -> int:
     graph, clean = rules.graph, flips[:0]
     u, v = pair(flips, i)
-    if flips[i, KIND] != EDGE:
+    if flips[i, KIND] != flip_kind(rules):
         return WRONG_KIND
     if u == v or not rules.cases.first[target] <= u < rules.cases.stop[target]:
         return NO_PAIR
@@ -52,9 +55,11 @@ def _flip_fault(rules: Rules, target: int, flips: np.ndarray, i: int, spare: Nod
         return NO_PAIR
     if is_protected(rules.cases, target, u, v):
         return PROTECTED
+    if not may_edit(rules, u, v):
+        return UNCONTROLLED
     if is_flipped(flips[:i], u, v):
         return REPEATED
-    removal = has_edge(graph, u, v)
+    removal = has_edge(rules.edges, u, v)
     if not (rules.remove if removal else rules.add):
         return WRONG_KIND
     if not removal and rules.hops != ANYWHERE and not within(graph, clean, u, v, rules.hops, spare):
@@ -116,7 +121,7 @@ class EdgeMove(Move):
     may start; and `asks_each_move`, whether the victim is asked after each move or after the last.
     """
 
-    kind = EDGE
+    kinds = (EDGE, ARC)
     words = ("add", "remove")
     for_kernels: ClassVar[Any]
 
@@ -127,9 +132,13 @@ class EdgeMove(Move):
     def reach(self, rules: Rules, moves: int, slots: int) -> int:
         """How many hops beyond the radius so many moves can lead, or ANYWHERE."""
 
-    def picks_of(self, slots: list[int], near: int) -> list[int]:
+    def picks_of(self, rules: Rules, slots: list[int], near: int) -> list[int]:
         """The order in which to pick the slots of a move's nodes, of which `near` are near."""
         return slots
+
+    def first_picks(self, rules: Rules, target: int) -> np.ndarray:
+        """The nodes at which a move might start."""
+        return near_nodes(rules, target, self.for_kernels.beyond)
 
     def check_edits(self, edits: str) -> None:
         """Raise `ValueError` unless the move goes with that value of the keyword `edits`."""
@@ -175,20 +184,20 @@ class EdgeMove(Move):
         u, v = task.node_number(target, a), task.node_number(target, b)
         if word != ("remove" if task.graph.has_edge(u, v) else "add"):
             raise ValueError(f"cannot {word} the edge ({a!r}, {b!r}) in this graph")
-        return u, v, EDGE
+        return u, v, task.graph.flip_kind
 
     def _counts(
         self, rules: Rules, target: int, flips: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The nodes at which a move might start, and the number of moves from each."""
-        firsts = near_nodes(rules, target, self.for_kernels.beyond)
+        """The first picks, and the number of moves from each."""
+        firsts = self.first_picks(rules, target)
         return firsts, self._list(rules, target, flips, firsts, 0)[0]
 
     def _list(
         self, rules: Rules, target: int, flips: np.ndarray, firsts: np.ndarray, room: int
     ) -> tuple[np.ndarray, np.ndarray]:
         counts = np.empty(len(firsts), np.int64)
-        moves = np.full((room, self.flips_per_move, WIDTH), EDGE, np.int32)
+        moves = np.full((room, self.flips_per_move, WIDTH), flip_kind(rules), np.int32)
         sets, made = workspace(len(rules.graph.indptr))[0], flips[is_edge(flips)]
         list_moves(self.for_kernels, rules, int(target), made, sets, firsts, counts, moves)
         return counts, moves

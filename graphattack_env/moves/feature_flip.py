@@ -1,4 +1,4 @@
-"""Flip one binary feature of a node within the radius. Only attacks make this move."""
+"""Flip one binary feature of a controlled node within the radius. Only attacks make this move."""
 
 from dataclasses import dataclass
 from numbers import Integral
@@ -21,21 +21,21 @@ class FeatureFlip(Move):
     columns: int
 
     name = "feature_flips"
-    kind = FEATURE
+    kinds = (FEATURE,)
     words = ("feature",)
     needs: ClassVar[Needs] = {Trait.NODE_LABELS: INSTEAD, Trait.SINGLE_FLIPS: INSTEAD}
     settings: ClassVar[dict[str, Any]] = {"feature_flips": True}
 
     def count(self, rules: Rules, target: int, flips: np.ndarray) -> int:
-        return len(near_nodes(rules, target)) * self.columns - int(is_feature(flips).sum())
+        return len(_editable(rules, target)) * self.columns - int(is_feature(flips).sum())
 
     def listing(self, rules: Rules, target: int, flips: np.ndarray) -> np.ndarray:
-        nodes = near_nodes(rules, target)
+        nodes = _editable(rules, target)
         moves = self._numbered(nodes, np.arange(len(nodes) * self.columns))
         return moves[~np.isin(flip_keys(moves), flip_keys(flips)), None]
 
     def draw(self, rules: Rules, target: int, count: int, rng: np.random.Generator) -> np.ndarray:
-        nodes = near_nodes(rules, target)
+        nodes = _editable(rules, target)
         total = len(nodes) * self.columns
         return self._numbered(nodes, rng.choice(total, min(count, total), replace=False))[:, None]
 
@@ -45,7 +45,7 @@ class FeatureFlip(Move):
         for query in np.flatnonzero(is_feature(batch).any(axis=1)):
             target, flips = int(targets[query]), unpad(batch[query])
             if target not in near:
-                near[target] = near_nodes(rules, target)
+                near[target] = _editable(rules, target)
             if not 0 <= flips[:, 1].min() <= flips[:, 1].max() < self.columns:
                 faults[query] = WRONG_KIND
             elif not np.isin(flips[:, 0], near[target]).all():
@@ -74,3 +74,8 @@ class FeatureFlip(Move):
         """Some of the flips at these nodes, counted node by node."""
         places, columns = np.divmod(numbers, self.columns)
         return feature_flips(np.column_stack([nodes[places], columns]))
+
+
+def _editable(rules: Rules, target: int) -> np.ndarray:
+    nodes = near_nodes(rules, target)
+    return nodes[np.isin(nodes, rules.controlled)] if len(rules.controlled) else nodes

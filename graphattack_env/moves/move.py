@@ -17,7 +17,7 @@ class Move(ABC):
     """One move is an array of flips, shape (`flips_per_move`, 3). No flip is made twice."""
 
     name: ClassVar[str]
-    kind: ClassVar[int]  # of its flips
+    kinds: ClassVar[tuple[int, ...]]  # of its flips
     words: ClassVar[tuple[str, ...]]  # with which its edits start
     flips_per_move: ClassVar[int] = 1
     needs: ClassVar[Needs] = {}

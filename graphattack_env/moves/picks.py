@@ -1,7 +1,7 @@
 """Kernels that list moves of edges pick by pick. Each kind of move gives its own bodies.
 
-A move is picked as nodes a, b and perhaps c. Each pick after the first flips its edge to a. The
-kernels use the workspace's sets under the names below.
+A move is picked as nodes a, b and perhaps c. Each pick after the first flips its edge to a, or
+the arc to it from a. The kernels use the workspace's sets under the names below.
 """
 
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ from graphattack_env.core.walks import (
     other_end,
     span,
 )
-from graphattack_env.moves.rules import ANYWHERE, Rules
+from graphattack_env.moves.rules import ANYWHERE, Rules, may_edit
 
 SHOWN, PICKS, THIRDS, TAKEN, SEEN, SPARE = range(6)
 NO_PICK = -1
@@ -56,10 +56,10 @@ def is_near(at: Position, v: int) -> bool:
 
 @inline
 def in_reach(at: Position, a: int, v: int) -> bool:
-    """Whether the window, the protected pairs and the radius allow a flip of (a, v)."""
+    """Whether the window, the protected pairs, the control and the radius allow a flip (a, v)."""
     if at.windowed and position(at.sets[SHOWN], v) < 0:
         return False
-    if is_protected(at.rules.cases, at.target, a, v):
+    if is_protected(at.rules.cases, at.target, a, v) or not may_edit(at.rules, a, v):
         return False
     return is_near(at, a) or is_near(at, v)
 
@@ -87,7 +87,7 @@ def stays_joined(
 @inline
 def mark_taken(at: Position, a: int) -> None:
     """Mark the nodes to which a cannot get a new edge."""
-    graph, taken = at.rules.graph, at.sets[TAKEN]
+    graph, taken = at.rules.edges, at.sets[TAKEN]
     add(taken, a)
     for i in range(clean_degree(graph, a)):
         add(taken, clean_neighbour(graph, a, i))
@@ -111,8 +111,9 @@ def list_near(
     """Write the nodes within the radius and `beyond` more hops, and count them."""
     shown = sets[SHOWN]
     _show_near(rules, target, no_flips, shown)
+    ring = intp(0)
     for _ in range(beyond):
-        grow(rules.graph, no_flips, shown, intp(0), len(out))
+        ring = grow(rules.graph, no_flips, shown, ring, len(out))
     count = size(shown)
     for i in range(count):
         out[i] = member(shown, i)

@@ -14,7 +14,7 @@ from graphattack_env.tasks.task import Task
 
 MEMBERS: tuple[type[Move], ...] = (EdgeFlip, Rewire, FeatureFlip)
 MOVES = {move.name: move for move in MEMBERS}
-_BY_KIND = {move.kind: move for move in MEMBERS}
+_BY_KIND = {kind: move for move in MEMBERS for kind in move.kinds}
 _BY_WORD = {word: move for move in MEMBERS for word in move.words}
 
 

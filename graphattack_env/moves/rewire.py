@@ -11,10 +11,10 @@ from graphattack_env.core.walks import (
     clean_degree,
     clean_neighbour,
     has_edge,
+    has_two_steps,
     is_flipped,
     neighbour,
     pair,
-    share_neighbour,
     span,
     within,
 )
@@ -54,8 +54,8 @@ def _may_be_third(at: Position, a: int, b: int, c: int) -> bool:
 
 @helper
 def _thirds(at: Position, a: int, b: int, out: NodeSet, limit: int) -> None:
-    """The nodes two hops from a in the edited graph."""
-    graph, flips, taken = at.rules.graph, at.flips, at.sets[TAKEN]
+    """The nodes two hops, or two arcs, from a in the edited graph."""
+    graph, flips, taken = at.rules.edges, at.flips, at.sets[TAKEN]
     mark_taken(at, a)
     for i in range(span(graph, flips, a)):
         via = neighbour(graph, flips, a, i)
@@ -83,7 +83,7 @@ def _has_third(at: Position, a: int, b: int) -> bool:
 @helper
 def _seconds(at: Position, a: int, out: NodeSet, limit: int) -> None:
     """Only the rule on components makes the third node depend on the second."""
-    graph = at.rules.graph
+    graph = at.rules.edges
     for i in range(clean_degree(graph, a)):
         b = clean_neighbour(graph, a, i)
         if not in_reach(at, a, b) or is_flipped(at.flips, a, b):
@@ -131,9 +131,9 @@ def _rewiring_fault(move: RewireKernels, rules: Rules, flips: np.ndarray, start:
     if start + 1 == len(flips):
         return NO_REWIRING
     (a, b), (kept, c) = pair(flips, start), pair(flips, start + 1)
-    if kept != a or not has_edge(rules.graph, a, b) or has_edge(rules.graph, a, c):
+    if kept != a or not has_edge(rules.edges, a, b) or has_edge(rules.edges, a, c):
         return NO_REWIRING
-    return LEGAL if share_neighbour(rules.graph, flips[:start], a, c) else NO_REWIRING
+    return LEGAL if has_two_steps(rules.edges, flips[:start], a, c) else NO_REWIRING
 
 
 class Rewire(EdgeMove):

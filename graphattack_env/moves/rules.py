@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from graphattack_env.core.cases import NO_NODE, Cases
+from graphattack_env.core.flips import ARC, EDGE
 from graphattack_env.core.jit import helper, inline
 from graphattack_env.core.nodeset import NodeSet
 from graphattack_env.core.walks import Adjacency, within
@@ -13,7 +14,7 @@ ANYWHERE = -1
 
 
 class Rules(NamedTuple):
-    graph: Adjacency
+    graph: Adjacency  # for distances
     parts: np.ndarray  # see `Graph`
     cases: Cases
     budgets: np.ndarray  # int64 (cases,), in moves
@@ -22,10 +23,13 @@ class Rules(NamedTuple):
     hops: int  # or ANYWHERE
     radius: int  # or ANYWHERE
     keep_components: bool
+    edges: Adjacency  # what a flip can remove; see `Graph.flippable`
+    directed: bool
+    controlled: np.ndarray  # int32: the ascending nodes that edits need, or none if any will do
 
 
 LEGAL, OVER_BUDGET, NO_PAIR, REPEATED, WRONG_KIND, TOO_LONG, TOO_FAR, NO_REWIRING = range(8)
-SPLITS, PROTECTED = range(8, 10)
+SPLITS, PROTECTED, UNCONTROLLED, REFUSED = range(8, 12)
 FAULTS = {
     OVER_BUDGET: "they exceed the budget",
     NO_PAIR: "an edit does not join two different nodes of one of the case's graphs",
@@ -36,7 +40,29 @@ FAULTS = {
     NO_REWIRING: "a rewiring removes (a, b) and then adds (a, c), where c is two hops from a",
     SPLITS: "an edit splits a component, which changes the true label",
     PROTECTED: "an edit is of the very pair whose link is predicted",
+    UNCONTROLLED: "an edit touches no controlled node, or is of an arc that starts at none",
+    REFUSED: "the function `allow` refuses the edited graph",
 }
+
+
+@inline
+def flip_kind(rules: Rules) -> int:
+    return ARC if rules.directed else EDGE
+
+
+@inline
+def controls(rules: Rules, v: int) -> bool:
+    """Whether the attacker may edit at v. It may at any node, if none is named."""
+    if len(rules.controlled) == 0:
+        return True
+    place = np.searchsorted(rules.controlled, v)
+    return bool(place < len(rules.controlled) and rules.controlled[place] == v)
+
+
+@inline
+def may_edit(rules: Rules, u: int, v: int) -> bool:
+    """Whether the attacker controls an end of the edge (u, v), or the source of that arc."""
+    return controls(rules, u) or (not rules.directed and controls(rules, v))
 
 
 @inline

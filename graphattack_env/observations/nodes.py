@@ -89,7 +89,7 @@ class NodeObserver(Observer):
 def _evidence(graph: Graph, x: np.ndarray, labels: np.ndarray, classes: int) -> list[np.ndarray]:
     """Class scores `X·W`, `Â·X·W` and `Â²·X·W`, where the last imitates the clean predictions."""
     matrix = adjacency_matrix(graph)
-    scale = (graph.degrees[:, None] + 1).astype(np.float32) ** -0.5
+    scale = (np.diff(matrix.indptr)[:, None] + 1).astype(np.float32) ** -0.5
 
     def smooth(values: np.ndarray) -> np.ndarray:
         values = scale * values

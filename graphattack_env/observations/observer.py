@@ -38,6 +38,15 @@ class WindowPlan(NamedTuple):
     rings: int  # the most hops from the anchors, or -1 for no limit
     fill_order: np.ndarray  # int32 (nodes,); empty if the room stays empty
     fill_starts: np.ndarray  # int64 (cases,): where in that order each case's nodes start
+    reserved: int = 0  # slots that the rings leave for those
+
+    def favouring(self, nodes: np.ndarray, cases: Cases, slots: int) -> "WindowPlan":
+        """With some nodes first in the order of each graph, and up to half the slots for them."""
+        bounds = np.unique(np.append(self.fill_starts, self.fill_starts + cases.stop - cases.first))
+        graphs = np.searchsorted(bounds, np.arange(len(self.fill_order)), "right")
+        order = self.fill_order[np.lexsort((~np.isin(self.fill_order, nodes), graphs))]
+        most = np.searchsorted(nodes, cases.stop) - np.searchsorted(nodes, cases.first)
+        return self._replace(fill_order=order, reserved=min(int(most.max()), slots // 2))
 
 
 class Windows(NamedTuple):
@@ -78,10 +87,12 @@ class Observer(ABC):
 
 
 def adjacency_matrix(graph: Graph) -> sp.csr_array:
-    indptr, indices = graph.adjacency
+    """Row v has the nodes that send to v."""
+    indptr, indices = graph.flippable
     pointers = indptr.astype(np.int32)  # or scipy would copy the indices into 64 bits
     ones = np.ones(len(indices), np.float32)
-    return sp.csr_array((ones, indices, pointers), (graph.num_nodes, graph.num_nodes))
+    leaving = sp.csr_array((ones, indices, pointers), (graph.num_nodes, graph.num_nodes))
+    return leaving.T.tocsr() if graph.directed else leaving
 
 
 def tamed(x: np.ndarray) -> np.ndarray:

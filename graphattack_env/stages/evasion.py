@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from torch import nn
 
+from graphattack_env.core.traits import Mismatch
 from graphattack_env.data.dataset import Dataset
 from graphattack_env.stages.fresh_weights import trainable_copy
 from graphattack_env.stages.stage import Retrain, Stage
@@ -33,6 +34,11 @@ class Evasion(Stage):
         return trainable_copy(model)
 
     def judged_data(self, dataset: Dataset) -> Dataset:
+        if dataset.unsplit and dataset.held_out:
+            raise Mismatch(
+                "your model may have been trained on any link that is held out now. Pass a Data with "
+                "edge_label_index, or hold links out with ga.load_links and train on ga.to_pyg of that"
+            )
         return dataset
 
     def in_words(self) -> tuple[str, str]:

@@ -66,7 +66,8 @@ class Poisoning(Stage):
     name = "poisoning"
     traits = frozenset({Trait.RETRAINING})
     needs: ClassVar[Needs] = {
-        Trait.NODE_LABELS: "evasion, since training never sees an edited test graph"
+        Trait.NODE_LABELS: "evasion, since training never sees an edited test graph",
+        Trait.CLASSES: "evasion",
     }
     needs_training = True
     hides_test_nodes = judges_what_is_queried = False

@@ -19,8 +19,9 @@ from graphattack_env.core.progress import console
 from graphattack_env.core.references import is_reference, load_reference
 from graphattack_env.core.threads import limit_threads
 from graphattack_env.data.dataset import Dataset
-from graphattack_env.data.load import load_for
-from graphattack_env.envs.problem import Keywords, Problem
+from graphattack_env.data.loaders import load_for
+from graphattack_env.envs.keywords import Keywords
+from graphattack_env.envs.problem import Problem
 from graphattack_env.envs.table import Row
 from graphattack_env.evaluation.judge import Evaluation
 from graphattack_env.evaluation.results import Entry
@@ -43,9 +44,12 @@ class Setting:
     folder: Folder
     run: str
 
+    def dataset(self) -> Dataset:
+        implied = tuple(self.keywords.loading_options(self.source.source).items())
+        return _dataset(self.source, implied, self.row.task, self.keywords.victim_seed, self.run)
+
     def outline(self) -> Problem:
-        dataset = _dataset(self.source, self.row.task, self.keywords.victim_seed, self.run)
-        problem = Problem.outline(self.row, replace(self.keywords, dataset=dataset))
+        problem = Problem.outline(self.row, replace(self.keywords, dataset=self.dataset()))
         return replace(problem, recipe=replace(problem.recipe, folder=self.folder.victims))
 
     def problem(self) -> Problem:
@@ -56,9 +60,10 @@ class Setting:
 
 
 @functools.lru_cache(2)
-def _dataset(source: Source, task: str, seed: int, _: str) -> Dataset:
+def _dataset(source: Source, implied: tuple[Any, ...], task: str, seed: int, _: str) -> Dataset:
     data = load_reference(source.source)() if is_reference(source.source) else source.source
-    return replace(load_for(TASKS[task], data, seed, **dict(source.options)), name=source.name)
+    options = dict(source.options) if isinstance(data, Dataset) else dict(implied + source.options)
+    return replace(load_for(TASKS[task], data, seed, **options), name=source.name)
 
 
 @functools.lru_cache(2)

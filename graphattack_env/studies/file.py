@@ -14,9 +14,19 @@ from graphattack_env.envs.table import Row, find_row
 AXES = ("datasets", "victims", "defenses", "attacks", "budgets", "seeds")
 KEYWORDS = (
     *("goal", "edits", "hops", "radius", "feature_flips", "feedback"),
+    *("threshold", "directed", "new_edge", "controlled", "allow"),
     *("poisoned", "victim_seed", "output", "window", "device"),
 )
+CODE_KEYWORDS = ("new_edge", "allow")
+NO_KEYS = ("home", "keywords", "names_victims")
 FILE_OPTIONS = ("nodes", "feature_file")
+
+
+class Table(dict[str, Any]):
+    """A table of a study file that can be part of a key."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(repr(self))
 
 
 @dataclass(frozen=True)
@@ -43,6 +53,7 @@ class Study:
     split: str = "test"
     targets: Any = "all"
     max_queries: int | None = None
+    names_victims: bool = True
 
     def located(self, text: str) -> str:
         """A name, or names joined by "+", with any `file.py:function` made absolute."""
@@ -56,7 +67,7 @@ def read_study(path: str | Path) -> Study:
         content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except ValueError as error:
         raise ValueError(f"{path} is not TOML in UTF-8: {error}") from None
-    known = [field.name for field in fields(Study) if field.name not in ("home", "keywords")]
+    known = [field.name for field in fields(Study) if field.name not in NO_KEYS]
     known += KEYWORDS
     faults = [unknown("key", key, known) for key in content if key not in known]
     faults += [f"{key} is missing" for key in ("env", "attacks") if key not in content]
@@ -64,6 +75,7 @@ def read_study(path: str | Path) -> Study:
         raise ValueError(listed(path, faults))
 
     row, home = find_row(str(content.pop("env"))), path.resolve().parent
+    content["names_victims"] = "victims" in content
     defaults: Any = ([row.dataset], [row.victim], ["none"], [], [row.budget], [0])
     axes = {axis: content.pop(axis, default) for axis, default in zip(AXES, defaults, strict=True)}
     faults = [fault for axis, values in axes.items() if (fault := _fault(axis, values))]
@@ -76,6 +88,13 @@ def read_study(path: str | Path) -> Study:
     for key in ("hops", "radius"):  # TOML has no null
         if str(keywords.get(key)).lower() == "none" and key in keywords:
             keywords[key] = None
+    for key in CODE_KEYWORDS:
+        if is_reference(keywords.get(key)):
+            keywords[key] = str(home / keywords[key])
+    if isinstance(keywords.get("new_edge"), dict):
+        keywords["new_edge"] = Table(keywords["new_edge"])
+    if isinstance(keywords.get("controlled"), list):
+        keywords["controlled"] = tuple(keywords["controlled"])
     check(Literal["train", "val", "test"], split=content.get("split", "test"))
     check(Count, max_queries=content.get("max_queries", 0))
     title = str(content.pop("title", path.stem))

@@ -3,6 +3,7 @@
 import itertools
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -18,14 +19,15 @@ from graphattack_env.core.settings import Count, check
 from graphattack_env.core.storage import content_hash
 from graphattack_env.core.traits import Mismatch
 from graphattack_env.defenses.registry import as_defenses, split_names
-from graphattack_env.envs.problem import Keywords, Problem
+from graphattack_env.envs.keywords import Keywords
+from graphattack_env.envs.problem import Problem
 from graphattack_env.envs.window import window_limits
 from graphattack_env.evaluation.attackers import named_attack
 from graphattack_env.evaluation.results import REFUSED, Entry
 from graphattack_env.evaluation.targets import select
 from graphattack_env.stages.evasion import Evasion
 from graphattack_env.studies.cells import AgentTraining, Cell, Setting
-from graphattack_env.studies.file import Source, Study, listed, read_study
+from graphattack_env.studies.file import CODE_KEYWORDS, Source, Study, listed, read_study
 from graphattack_env.studies.folder import Folder, Listing
 from graphattack_env.tasks.registry import TASKS
 from graphattack_env.victims.builtin.registry import BUILT_IN
@@ -67,6 +69,7 @@ def plan(path: str | Path, out: str | Path) -> Plan:
     order = sorted(places, key=lambda p: (study.datasets.index(p[0]), p[5])) if not faults else []
     for place in order:
         try:
+            entries[place] = planner.with_default_victim(place[0], entries[place])
             cells.append(planner.cell(place[0], entries[place]))
             keys[place] = cells[-1].key
         except Mismatch as error:
@@ -88,9 +91,8 @@ class _Planner:
     def misspelt(self) -> list[str]:
         """The faults of single names, all at once."""
         study, faults = self.study, []
-        parse = BUILT_IN[TASKS[study.env.task].labels].parse
         checks: list[tuple[Callable[[str], object], list[str]]] = [
-            (lambda text: self.code(text) or parse(text), study.victims),
+            (lambda text: self.code(text) or self._parse_victim(text), study.victims),
             (lambda text: as_defenses(study.located(text)), study.defenses),
             (self._require_attack, study.attacks),
         ]
@@ -102,10 +104,18 @@ class _Planner:
                     faults.append(str(error))
         return faults
 
+    def with_default_victim(self, source: Source, entry: Entry) -> Entry:
+        """Where the file names none, some kinds of data have another than their environment's."""
+        if self.study.names_victims or TASKS[self.study.env.task].loader != "links":
+            return entry
+        default = self._setting(source, entry).dataset().task.default_victim
+        return entry._replace(victim=default or entry.victim)
+
     def cell(self, source: Source, entry: Entry) -> Cell:
         study, setting = self.study, self._setting(source, entry)
         problem, identity = self.outline(setting)
-        chooser = self._setting(source, entry._replace(victim=study.victims[0], defense="none"))
+        first = study.victims[0] if study.names_victims else entry.victim
+        chooser = self._setting(source, entry._replace(victim=first, defense="none"))
         chooser = replace(chooser, keywords=replace(chooser.keywords, poisoned=False))
         targets = study.targets
         if targets == "nettack":
@@ -128,12 +138,10 @@ class _Planner:
         """The problem, and a hash of its settings and data in which no path has a part."""
         problem, keywords = setting.outline(), setting.keywords
         data, recipe = problem.dataset, problem.recipe
-        victim = recipe.victim
+        victim, graph = recipe.victim, recipe.taken(data).graph
         if not recipe.is_built_in:  # its weights may come from another file than its code
-            victim = (
-                self.code(keywords.victim),
-                replace(recipe, defenses=(), stage=Evasion()).fit(data, 0).digest,
-            )
+            bare = problem.with_recipe(replace(recipe, defenses=(), stage=Evasion())).ready().victim
+            victim, graph = (self.code(keywords.victim), bare.digest), bare.dataset.graph
         ids = None if data.graph.ids is None else data.graph.ids.tolist()
         contents = (data.name, data.digest, data.classes, ids, victim, self.code(keywords.defense))
         rest = (
@@ -151,6 +159,10 @@ class _Planner:
         )
         if data.unsplit or recipe.output:
             parts = (*parts, data.unsplit, recipe.output)
+        functions = [getattr(keywords, key) for key in CODE_KEYWORDS]
+        parts += tuple(self.code(text) for text in functions if is_reference(text))
+        if graph.arcs_digest or keywords.allow:  # which may read any value of an arc
+            parts = (*parts, data.graph.arcs_digest)
         return problem, content_hash(setting.row.name, *parts)
 
     def _attack(self, problem: Problem, source: Source, entry: Entry) -> tuple[Any, Any, Any]:
@@ -177,6 +189,15 @@ class _Planner:
         settings = settings_for(base_name(text), options_of(text), *known)
         key = content_hash(identity, base_name(text), settings, entry.seed)
         return AgentTraining(setting, text.lower(), entry.seed, key), max_queries, key
+
+    def _parse_victim(self, text: str) -> object:
+        """It must be a victim for some kind of data that the environment takes."""
+        labels = TASKS[self.study.env.task].labels
+        first, *others = (kind for name, kind in BUILT_IN.items() if TASKS[name].labels == labels)
+        for kind in others:
+            with suppress(ValueError):
+                return kind.parse(text)
+        return first.parse(text)
 
     def _require_attack(self, text: str) -> None:
         saved = self.study.home / take_option(text, "max_queries")[0] / MANIFEST

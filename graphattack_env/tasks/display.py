@@ -46,23 +46,25 @@ class Display:
         """A case's id as it is typed on the command line."""
         return str(case_id)
 
-    def attributes(self, part: int, y: np.ndarray | None, masks: dict[str, Any]) -> dict[str, Any]:
-        """What a PyG `Data` of one part holds beside its features and its edges."""
+    def attributes(
+        self, part: int, y: np.ndarray | None, masks: dict[str, Any], target: int | None
+    ) -> dict[str, Any]:
+        """What a PyG `Data` of one part holds beside its graph, for one case or for all."""
         return self._node_ids(part) | ({} if y is None else {"y": y}) | masks
 
-    def node_labels(self, target: int, y: np.ndarray) -> dict[int, int]:
-        """The known labels that belong to a case's nodes."""
-        return {v: label for v, label in enumerate(y.tolist()) if label >= 0}
+    def node_labels(self, target: int, known: np.ndarray) -> dict[int, int]:
+        """For a case's nodes that have a known label, the cases that hold it."""
+        return {v: v for v in np.flatnonzero(known).tolist()}
 
-    def graph_labels(self, target: int, y: np.ndarray) -> dict[str, int]:
+    def graph_labels(self, target: int, known: np.ndarray) -> dict[str, int]:
         return {}
 
     def focus(self, target: int, flips: np.ndarray) -> Focus:
         centres = np.setdiff1d(self.cases.centres[target], NO_NODE)
         return Focus(centres.tolist(), flips, [], hops=2)
 
-    def colours(self, target: int, nodes: list[int], predictions: np.ndarray) -> np.ndarray:
-        """The group of each shown node."""
+    def colours(self, target: int, nodes: list[int], predictions: np.ndarray) -> np.ndarray | None:
+        """The group of each shown node, if they have any."""
         return predictions[nodes]
 
     def colour_name(self, group: int, class_name: Callable[[int], str]) -> str:

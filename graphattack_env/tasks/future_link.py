@@ -37,11 +37,13 @@ class FutureLinkDisplay(Display):
     def typed(case_id: Any) -> str:
         return ",".join(map(str, case_id))
 
-    def attributes(self, part: int, y: np.ndarray | None, masks: dict[str, Any]) -> dict[str, Any]:
+    def attributes(
+        self, part: int, y: np.ndarray | None, masks: dict[str, Any], target: int | None
+    ) -> dict[str, Any]:
         names = [name for _, name in self._node_ids(part)["node_ids"]]
         return {"node_ids": names, "snapshot": int(part)}
 
-    def node_labels(self, target: int, y: np.ndarray) -> dict[int, int]:
+    def node_labels(self, target: int, known: np.ndarray) -> dict[int, int]:
         return {}
 
     def focus(self, target: int, flips: np.ndarray) -> Focus:
@@ -77,7 +79,8 @@ class FutureLinkTask(Task):
     traits = frozenset({Trait.ONE_TARGET, Trait.CENTRES})
     observer = LinkObserver
     display = FutureLinkDisplay
-    loader = "history"
+    loader = "links"
+    takes_no_values = True
     signature = "f(xs, edge_indices, pairs)"
 
     @cached_property
@@ -111,7 +114,13 @@ class FutureLinkTask(Task):
         time = self.times[cases[0]]
         starts = self.graph.parts[time - self.history : time + 1]
         subgraph = super().subgraph(cases, flips)
-        return subgraph._replace(pairs=self.pairs[cases].T, snapshots=starts - starts[0])
+        return subgraph._replace(snapshots=starts - starts[0])
+
+    def pairs_of(self, cases: np.ndarray) -> np.ndarray:
+        return self.pairs[cases].T
+
+    def node_names(self) -> list[Any]:
+        return [name for _, name in super().node_names()]
 
     def visible(self, targets: np.ndarray) -> Iterator[tuple[Task, np.ndarray]]:
         """One snapshot after another, each with nothing but its past."""

@@ -20,14 +20,16 @@ class GraphDisplay(Display):
     aim = "the label of one {split}graph at a time"
     whole_is_list = True
 
-    def attributes(self, part: int, y: np.ndarray | None, masks: dict[str, Any]) -> dict[str, Any]:
+    def attributes(
+        self, part: int, y: np.ndarray | None, masks: dict[str, Any], target: int | None
+    ) -> dict[str, Any]:
         return self._node_ids(part) | ({} if y is None else {"y": y[[part]]})
 
-    def node_labels(self, target: int, y: np.ndarray) -> dict[int, int]:
+    def node_labels(self, target: int, known: np.ndarray) -> dict[int, int]:
         return {}
 
-    def graph_labels(self, target: int, y: np.ndarray) -> dict[str, int]:
-        return {"y": y[target]}
+    def graph_labels(self, target: int, known: np.ndarray) -> dict[str, int]:
+        return {"y": target} if known[target] else {}
 
     def focus(self, target: int, flips: np.ndarray) -> Focus:
         nodes = list(self.graph.nodes_in(target))

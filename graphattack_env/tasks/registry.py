@@ -4,7 +4,14 @@ from graphattack_env.tasks.all_nodes import AllNodesTask
 from graphattack_env.tasks.future_link import FutureLinkTask
 from graphattack_env.tasks.graph import GraphTask
 from graphattack_env.tasks.node import NodeTask
+from graphattack_env.tasks.static_link import StaticLinkTask
 from graphattack_env.tasks.task import Task
 
-MEMBERS: tuple[type[Task], ...] = (NodeTask, GraphTask, AllNodesTask, FutureLinkTask)
+MEMBERS: tuple[type[Task], ...] = (
+    NodeTask,
+    GraphTask,
+    AllNodesTask,
+    FutureLinkTask,
+    StaticLinkTask,
+)
 TASKS = {task.name: task for task in MEMBERS}

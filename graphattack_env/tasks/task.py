@@ -44,8 +44,11 @@ class Task(ABC):
     traits: ClassVar[frozenset[Trait]]
     observer: ClassVar[type[Observer]]
     display: ClassVar[type[Display]]
-    loader: ClassVar[str] = "dataset"  # its data comes from `load_dataset`, or from `load_history`
+    loader: ClassVar[str] = "dataset"  # its data comes from `load_dataset`, or is of links
     signature: ClassVar[str] = "f(x, edge_index), f(x, adj), f(x, edge_index, batch) or f(data)"
+
+    default_victim: ClassVar[str | None] = None  # if it is not that of its environment
+    takes_no_values: ClassVar[bool] = False  # its models have no place for weights or attributes
 
     def __init_subclass__(cls) -> None:
         if cls.at_stake is not Task.at_stake and Trait.ONE_TARGET in cls.traits:
@@ -112,6 +115,21 @@ class Task(ABC):
         except (KeyError, ValueError):
             raise ValueError(f"the graph has no node {name!r}") from None
 
+    def nodes_named(self, ids: Iterable[Any]) -> np.ndarray:
+        """The ascending nodes that have these ids, in whichever part of the graph."""
+        names, wanted = self.node_names(), set(listed(ids))
+        if strays := wanted.difference(names):
+            raise ValueError(f"the graph has no node {min(strays, key=str)!r}")
+        return np.flatnonzero([name in wanted for name in names])
+
+    def node_names(self) -> list[Any]:
+        """Each node's id within its part."""
+        graph = self.graph
+        if graph.ids is not None:
+            return graph.ids.tolist()
+        nodes = np.arange(graph.parts[-1])
+        return (nodes - graph.parts[graph.part_of(nodes)]).tolist()
+
     def _find_node(self, nodes: range, name: Any) -> int:
         return self._numbers[name]
 
@@ -131,7 +149,17 @@ class Task(ABC):
     def subgraph(self, cases: np.ndarray, flips: np.ndarray) -> Subgraph:
         """The input of one such pass, under some flips of edges."""
         nodes = self.nodes_of(cases[0])
-        return Subgraph(np.arange(nodes.start, nodes.stop), self.graph.edge_index(nodes, flips))
+        arcs = self.graph.edited_arcs(nodes, flips)
+        return Subgraph(
+            np.arange(nodes.start, nodes.stop),
+            arcs.ends - nodes.start,
+            pairs=self.pairs_of(cases),
+            values=self.graph.values_of(arcs),
+        )
+
+    def pairs_of(self, cases: np.ndarray) -> np.ndarray | None:
+        """Those that the model is asked about, shape (2, cases), if it predicts links."""
+        return None
 
     def output_rows(self, cases: np.ndarray) -> np.ndarray:
         """The rows of that pass's output that answer the cases."""

@@ -34,6 +34,7 @@ def moves_for(budget: Budget, task: Task) -> np.ndarray:
 
 
 def edge_counts(task: Task) -> np.ndarray:
-    """How many edges the model sees for each case."""
-    indptr = task.graph.adjacency.indptr
-    return (indptr[task.cases.stop] - indptr[task.cases.first]) // 2
+    """How many edges, or arcs of a directed graph, the model sees for each case."""
+    indptr = task.graph.flippable.indptr
+    entries = indptr[task.cases.stop] - indptr[task.cases.first]
+    return entries if task.graph.directed else entries // 2

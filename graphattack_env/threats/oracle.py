@@ -86,7 +86,7 @@ class Oracle:
 
     @cached_property
     def _margin_unit(self) -> float:
-        return typical_margin(self._scorer.clean) / 2
+        return self.goal.margin_unit(typical_margin(self._scorer.clean)) / 2
 
     def _require_scores(self) -> None:
         if self.feedback != "scores":

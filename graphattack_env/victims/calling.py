@@ -1,10 +1,9 @@
-"""How to call a model: what its signature asks for, and which forms of input it runs on."""
+"""How to call a model: which forms of input it runs on."""
 
-import inspect
+import functools
 import itertools
-import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,57 +11,21 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.data import Batch, Data
 
+from graphattack_env.core.arcs import WEIGHT
 from graphattack_env.core.subgraph import Subgraph
 from graphattack_env.data.dataset import Dataset
 from graphattack_env.data.tensors import adjacency_matrix, named_matrices, rows_of
 from graphattack_env.victims.inputs import (
     FeatureForm,
     MatrixForm,
+    ValueForm,
     feature_forms,
     given_matrices,
     graph_forms,
+    value_forms,
 )
-from graphattack_env.victims.outputs import UnusableModel
-
-EDGE_VALUES = ("edge_weight", "edge_attr")
-MATRIX_NAME = re.compile(r"adj\w*|a(_hat|_norm)?", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Signature:
-    names: tuple[str, ...]
-    required: tuple[str, ...]
-    optional: tuple[str, ...]  # those whose default is None
-    any_positional: bool  # it has *args
-    any_keyword: bool  # it has **kwargs
-
-    @classmethod
-    def of(cls, function: Callable[..., Any]) -> "Signature":
-        try:
-            parameters = inspect.signature(getattr(function, "forward", function)).parameters
-        except ValueError:  # compiled code may have no signature
-            return cls((), (), (), any_positional=True, any_keyword=True)
-        kinds = {p.kind for p in parameters.values()}
-        named = [p for p in parameters.values() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-        return cls(
-            names=tuple(p.name for p in named),
-            required=tuple(p.name for p in named if p.default is p.empty),
-            optional=tuple(p.name for p in named if p.default is None),
-            any_positional=inspect.Parameter.VAR_POSITIONAL in kinds,
-            any_keyword=inspect.Parameter.VAR_KEYWORD in kinds,
-        )
-
-    @property
-    def takes_data(self) -> bool:
-        one_input = len(self.required) == 1 and not self.any_positional
-        return one_input and "edge_index" not in self.names
-
-    @property
-    def wants_matrix(self) -> bool:
-        """Whether its second parameter is named like an adjacency matrix."""
-        if len(self.names) < 2 or "edge_weight" in self.names:
-            return False
-        return MATRIX_NAME.fullmatch(self.names[1]) is not None
+from graphattack_env.victims.outputs import UnusableModel, WrongShape
+from graphattack_env.victims.parameters import BATCH, PAIRS, Offer, Passing, Signature, passings
 
 
 @dataclass(frozen=True)
@@ -70,12 +33,11 @@ class Inputs:
     x: Tensor
     edge_index: Tensor
     batch: Tensor | None = None
-    weight: Tensor | None = None
+    weight: Tensor | None = None  # how far each arc is present, from 0 to 1
     extras: dict[str, Tensor] = field(default_factory=dict)  # other tensors, by the user's keys
     pairs: Tensor | None = None  # see `Subgraph`
     snapshots: Tensor | None = None
-    arguments: tuple[Tensor, ...] = ()  # passed on as they are
-    keywords: dict[str, Tensor] = field(default_factory=dict)
+    values: dict[str, Tensor] = field(default_factory=dict)  # of the arcs, by the user's keys
 
 
 @dataclass(frozen=True)
@@ -84,9 +46,10 @@ class Convention:
 
     signature: Signature
     features: FeatureForm
+    values: ValueForm
     as_data: bool = False  # f(data)
     matrix: MatrixForm | None = None
-    batch_third: bool = False  # the batch vector is its third argument, under any name
+    passing: Passing = Passing()  # noqa: RUF009 (a tuple)
     without_x: bool = False  # the user's graph had no features, and the model runs without them
     takes_weights: bool = False
 
@@ -94,44 +57,63 @@ class Convention:
     def takes_batches(self) -> bool:
         if self.matrix is not None and self.matrix.layout == torch.strided:
             return False
-        return self.as_data or self.batch_third or "batch" in self.signature.names
+        return self.as_data or BATCH in (*self.passing.inputs, *self.signature.names)
+
+    @property
+    def notes(self) -> list[str]:
+        """Its guesses."""
+        renamed = (pair for pair in self.passing.keywords if pair[1] not in (pair[0], BATCH, PAIRS))
+        return [f"the model gets {key} as its parameter {name}" for name, key in renamed]
 
     def call(self, function: Callable[..., Any], inputs: Inputs) -> Any:
         if self.as_data:
             return function(self._data(inputs))
-        signature, batch = self.signature, inputs.batch
+        signature, named = (
+            self.signature,
+            inputs.values | {BATCH: inputs.batch, PAIRS: inputs.pairs},
+        )
         arguments = [None if self.without_x else inputs.x, self._graph(inputs)]
-        keywords = {k: v for k, v in inputs.extras.items() if k in signature.names[2:]}
+        keywords: dict[str, Any] = {
+            k: v for k, v in inputs.extras.items() if k in signature.names[2:]
+        }
+        keywords |= {name: named[key] for name, key in self.passing.keywords}
         weighted = inputs.weight is not None and self.matrix is None
-        if weighted or "edge_weight" in signature.required:
-            keywords["edge_weight"] = self._weights(inputs)
-        if self.batch_third:
-            arguments.append(batch)
-        elif "batch" in signature.names and batch is not None:
-            keywords["batch"] = batch
-        elif "batch" in signature.required:
-            keywords["batch"] = inputs.edge_index.new_zeros(len(inputs.x))
-        return function(*arguments, *inputs.arguments, **keywords | inputs.keywords)
+        if weighted or WEIGHT in signature.required:
+            keywords[WEIGHT] = self._weights(inputs, keywords.get(WEIGHT))
+        if BATCH in signature.required and inputs.batch is None:
+            keywords[BATCH] = inputs.edge_index.new_zeros(len(inputs.x))
+        return function(*arguments, *(named[key] for key in self.passing.arguments), **keywords)
 
-    def _weights(self, inputs: Inputs) -> Tensor:
-        if inputs.weight is not None:
-            return inputs.weight
+    def _weights(self, inputs: Inputs, given: Tensor | None) -> Tensor:
+        """The arcs' own, if they have any, times how far each is present."""
+        if inputs.weight is not None and given is not None:
+            return given * inputs.weight.view(-1, *[1] * (given.ndim - 1))
+        for weights in (inputs.weight, given):
+            if weights is not None:
+                return weights
         count, form = inputs.edge_index.shape[1], self.features
         return torch.ones(count, dtype=form.precision, device=form.device)
+
+    def _entries(self, inputs: Inputs) -> Tensor:
+        """Of an adjacency matrix."""
+        return self._weights(inputs, inputs.values.get(WEIGHT)).flatten()
 
     def _graph(self, inputs: Inputs) -> Tensor:
         if self.matrix is None:
             return inputs.edge_index
         entries = inputs.edge_index.flip(0) if self.matrix.key == "adj_t" else inputs.edge_index
-        return adjacency_matrix(entries, self._weights(inputs), len(inputs.x), self.matrix.layout)
+        return adjacency_matrix(entries, self._entries(inputs), len(inputs.x), self.matrix.layout)
 
     def _data(self, inputs: Inputs) -> Data:
         nodes, batch = len(inputs.x), inputs.batch
         values: dict[str, Any] = {"num_nodes": nodes} if self.without_x else {"x": inputs.x}
-        values |= {"edge_index": inputs.edge_index, "edge_weight": inputs.weight} | inputs.extras
+        values |= {"edge_index": inputs.edge_index, PAIRS: inputs.pairs}
+        values |= inputs.values | inputs.extras
+        if inputs.weight is not None:
+            values[WEIGHT] = self._weights(inputs, inputs.values.get(WEIGHT))
         if self.matrix is not None:
             layouts = {self.matrix.key: self.matrix.layout}
-            values |= named_matrices(layouts, inputs.edge_index, self._weights(inputs), nodes)
+            values |= named_matrices(layouts, inputs.edge_index, self._entries(inputs), nodes)
         if batch is None:
             return Data(**values)
         ptr = nn.functional.pad(batch.bincount().cumsum(0), (1, 0))
@@ -144,6 +126,46 @@ class HistoryConvention(Convention):
 
     def call(self, function: Callable[..., Any], inputs: Inputs) -> Any:
         return function(*as_snapshots(inputs), inputs.pairs)
+
+
+@dataclass(frozen=True)
+class ModuleConvention(Convention):
+    """For a `GraphModel`."""
+
+    def call(self, function: Callable[..., Any], inputs: Inputs) -> Any:
+        pairs = {} if inputs.pairs is None else {PAIRS: inputs.pairs}
+        return function(
+            inputs.x,
+            inputs.edge_index,
+            batch=inputs.batch,
+            edge_weight=inputs.weight,
+            values=inputs.values,
+            **pairs,
+        )
+
+
+@dataclass(frozen=True)
+class EncoderConvention(Convention):
+    """For links, a model that embeds the nodes. It may have `encode` and `decode`, as PyG's do."""
+
+    decodes: bool = False
+
+    @property
+    def notes(self) -> list[str]:
+        dot = "the model returns a row for each node, so a pair's logit is the dot product of two"
+        return super().notes + ([] if self.decodes else [dot])
+
+    def call(self, function: Any, inputs: Inputs) -> Any:
+        assert inputs.pairs is not None
+        encode = getattr(function, "encode", function)
+        z = super().call(encode, replace(inputs, pairs=None))
+        if self.decodes:
+            return function.decode(z, inputs.pairs)
+        if not isinstance(z, Tensor) or z.ndim != 2 or len(z) != len(inputs.x):
+            raise WrongShape(
+                "the model returns neither a score for each pair nor a row for each node"
+            )
+        return (z[inputs.pairs[0]] * z[inputs.pairs[1]]).sum(dim=1)
 
 
 def as_snapshots(inputs: Inputs) -> tuple[list[Tensor], list[Tensor]]:
@@ -162,34 +184,49 @@ def conventions(
     function: Callable[..., Any], modules: list[nn.Module], dataset: Dataset, sample: Subgraph
 ) -> Iterator[Convention]:
     """The ways that the signature allows, starting with the data exactly as it was given."""
-    signature, graph, forms = Signature.of(function), dataset.graph, dataset.given.forms
-    features = feature_forms(modules, dataset)
+    signature, features = Signature.of(function), feature_forms(modules, dataset)
     if sample.snapshots is not None:
-        yield from (HistoryConvention(signature, form) for form in features)
+        yield from (HistoryConvention(signature, f, ValueForm(f.device)) for f in features)
         return
-    if "edge_attr" in signature.required or not (signature.names or signature.any_positional):
-        raise UnusableModel(
-            "a victim is f(x, edge_index), f(x, edge_index, batch) or f(data). It cannot need "
-            f"edge attributes, which a new edge would lack; this one takes {list(signature.names)}"
-        )
-    largest = int(np.diff(graph.parts).max())
-    matrices = graph_forms(dataset, largest, signature.wants_matrix)
-    without_x = [True, False] if forms and not forms.has_x else [False]
+    if not (signature.names or signature.any_positional):
+        raise UnusableModel(f"a victim is {dataset.task.signature}, and this one takes nothing")
+    if sample.pairs is None:
+        others = [] if sample.batch is None else [BATCH]
+        yield from _ways(Convention, signature, features, dataset, others)
+        return
+    for way in _ways(Convention, signature, features, dataset, [PAIRS]):
+        if way.as_data or PAIRS in way.passing.inputs:
+            yield way
+    decodes = hasattr(function, "decode")
+    encoder = functools.partial(EncoderConvention, decodes=decodes)
+    yield from _ways(
+        encoder, Signature.of(getattr(function, "encode", function)), features, dataset, []
+    )
+
+
+def _ways(
+    kind: Callable[..., Convention],
+    signature: Signature,
+    features: list[FeatureForm],
+    dataset: Dataset,
+    others: list[str],
+) -> Iterator[Convention]:
+    graph, given = dataset.graph, dataset.given
+    forms = [(form, values) for form in features for values in value_forms(dataset, form)]
+    without_x = [True, False] if given.forms and not given.forms.has_x else [False]
     if not signature.takes_data:
-        third = (
-            [False, True] if sample.batch is not None and _has_free_third(signature) else [False]
-        )
-        for matrix, batch, omit, form in itertools.product(matrices, third, without_x, features):
-            yield Convention(signature, form, matrix=matrix, batch_third=batch, without_x=omit)
+        matrices = graph_forms(dataset, int(np.diff(graph.parts).max()), signature.wants_matrix)
+        ways = list(passings(signature, _offer(dataset, others)))
+        for matrix, passing, omit, form in itertools.product(matrices, ways, without_x, forms):
+            yield kind(signature, *form, matrix=matrix, passing=passing, without_x=omit)
     if signature.takes_data or (signature.any_positional and len(signature.required) < 2):
         own = next(iter(given_matrices(dataset)), None)
-        for omit, form in itertools.product(without_x, features):
-            yield Convention(signature, form, as_data=True, matrix=own, without_x=omit)
+        for omit, form in itertools.product(without_x, forms):
+            yield kind(signature, *form, as_data=True, matrix=own, without_x=omit)
 
 
-def _has_free_third(signature: Signature) -> bool:
-    if "batch" in signature.names:
-        return False
-    if len(signature.names) > 2:
-        return signature.names[2] not in EDGE_VALUES
-    return signature.any_positional
+def _offer(dataset: Dataset, others: list[str]) -> Offer:
+    keys, extras = dataset.graph.value_keys, dataset.given.extras
+    values = dataset.graph.arcs.values if keys else {}
+    weights = [k for k, rows in values.items() if rows.dtype.kind == "f" and rows.size == len(rows)]
+    return Offer(keys, weights, others, {key for graph in extras for key in graph})

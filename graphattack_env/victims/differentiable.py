@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from graphattack_env.core.graph import Graph
 from graphattack_env.core.margins import typical_margin
 from graphattack_env.core.subgraph import Subgraph
 from graphattack_env.data.dataset import Dataset
@@ -51,6 +52,8 @@ def _recorded_forms(forms: Forms) -> Iterator[GraphModel]:
         yield forms.purified
     if forms.edge_filter is None and (traced := Traced.of(forms.tracer)) is not None:
         yield traced
+        if not forms.model.dataset.graph.is_plain:
+            yield traced.without_top_ups()
 
 
 def _is_unsquashed(module: GraphModel) -> bool:
@@ -62,10 +65,15 @@ def _samples(dataset: Dataset) -> Iterator[dict[int, Subgraph]]:
     """Some cases with their inputs. A backward pass on a large graph takes much memory."""
     graph, passes = dataset.graph, sample_passes(dataset.task)
     if graph.num_parts == 1 and (is_huge(graph) or graph.num_edges > MANY_EDGES):
-        yield {0: few_edges(graph)}
+        yield {0: few_edges(dataset.task)}
     if not is_huge(graph):
         some = passes[:: -(-len(passes) // CHECKED_PASSES)]
-        yield {int(cases[0]): dataset.subgraph(cases[:1]) for cases in some}
+        yield {int(cases[0]): dataset.subgraph(_spread(cases, graph)) for cases in some}
+
+
+def _spread(cases: np.ndarray, graph: Graph) -> np.ndarray:
+    """Those of a pass to check. A history's program is for one pair."""
+    return cases if graph.num_parts == 1 else cases[:1]
 
 
 def _checked_logits(
@@ -94,12 +102,14 @@ def _trial(module: GraphModel, model: Model, target: int, sample: Subgraph) -> l
         expected = plain.logits(inputs, sample.num_predictions)
     if module.depth is not None:  # so nodes without edges add nothing but memory
         nodes = np.unique(sample.edge_index)
-        sample, expected = Subgraph(nodes, nodes.searchsorted(sample.edge_index)), expected[nodes]
+        sample = Subgraph(nodes, nodes.searchsorted(sample.edge_index), values=sample.values)
+        expected = expected[nodes]
         inputs = model.inputs(sample)
-    module = module.for_case(CaseView(task, target, sample.nodes))
+    module = module.for_case(CaseView(task, target, sample.nodes, sample.pairs))
     weight = torch.ones(sample.edge_index.shape[1], device=inputs.x.device, requires_grad=True)
     with inference(module.modules()):
-        logits = module.propagate(inputs.x, EdgeOperator(inputs.edge_index, weight), inputs.batch)
+        adjacency = EdgeOperator(inputs.edge_index, weight, values=inputs.values)
+        logits = module.propagate(inputs.x, adjacency, inputs.batch)
     lead = (logits[:, -1] - logits[:, 0]).sum()
     (slopes,) = torch.autograd.grad(lead, weight, materialize_grads=True)
     return [tensor.detach().cpu().numpy() for tensor in (logits, expected, slopes)]

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from graphattack_env.core.label_kinds import LabelKind
 from graphattack_env.core.subgraph import Subgraph
 from graphattack_env.data.dataset import Dataset
 from graphattack_env.victims.calling import Convention, conventions
@@ -20,8 +21,16 @@ from graphattack_env.victims.outputs import (
     WrongShape,
     find_part,
     recognise,
+    recognise_labels,
+    recognise_values,
 )
 from graphattack_env.victims.subgraphs import sample_passes
+
+RECOGNISERS = {
+    LabelKind.CLASSES: recognise,
+    LabelKind.MULTI_LABEL: recognise_labels,
+    LabelKind.VALUES: recognise_values,
+}
 
 
 def find_model(
@@ -41,10 +50,11 @@ def find_model(
         returned = model.output(model.inputs(subgraph), found=modules)
         part = find_part(returned, subgraph.num_predictions, dataset.classes_in_use)
         model.form = OutputForm(classes=dataset.classes, part=part)
-        model.form.values(returned, subgraph.num_predictions)
+        columns = model.form.values(returned, subgraph.num_predictions).shape[1]
+        model.form = replace(model.form, columns=columns)
         return model
 
-    ways = f"as {task.signature}{_withheld(dataset)}"
+    ways = f"as {task.signature}"
     model = _first_that_runs(
         lambda: conventions(function, modules, dataset, subgraph), attempt, modules, ways
     )
@@ -52,7 +62,7 @@ def find_model(
     passes = task.passes(np.arange(task.num_cases))
     subgraphs = [sample] if sample else map(dataset.subgraph, passes)
     clean = (model.form.values(model.output(model.inputs(p)), p.num_predictions) for p in subgraphs)
-    model.form = recognise(model.form, clean, _stressed(model, subgraph), output)
+    model.form = RECOGNISERS[dataset.kind](model.form, clean, _stressed(model, subgraph), output)
     return model
 
 
@@ -82,6 +92,11 @@ def _first_that_runs(
                 break
     for refusal in (error for error in errors if isinstance(error, WrongShape)):
         raise refusal  # the model ran, and what it returned is at fault
+    if not errors:
+        raise UnusableModel(
+            f"the model has a parameter for which the data holds nothing. It is called {description}"
+            ", with any weights and attributes of the edges under their own keys"
+        )
     causes = list(dict.fromkeys(f"{type(e).__name__}: {e}".splitlines()[0][:200] for e in errors))
     raise UnusableModel(
         f"the model fails when it is called {description}: {'; or '.join(causes[:2])}"
@@ -106,17 +121,10 @@ def _takes_weights(model: Model, subgraph: Subgraph) -> bool:
     return True
 
 
-def _withheld(dataset: Dataset) -> str:
-    arcs = dataset.given.arcs
-    if arcs is None or not arcs.values:
-        return ""
-    return f", without the edge attributes {list(arcs.values)}, which a new edge would lack"
-
-
 def _stressed(model: Model, subgraph: Subgraph) -> Iterator[Tensor]:
     """Outputs for inputs that would drive a logit out of the range of a probability."""
     inputs = model.inputs(subgraph)
-    trials = [model.inputs(subgraph._replace(edge_index=np.zeros((2, 0), np.int64)))]
+    trials = [model.inputs(subgraph.keeping(np.zeros(0, np.int64)))]
     if inputs.x.is_floating_point():
         trials += [replace(inputs, x=inputs.x * factor) for factor in (30, -30)]
     for trial in trials:

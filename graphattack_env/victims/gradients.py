@@ -7,22 +7,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from graphattack_env.core.flips import flipped_features, is_edge, no_flips, pair_keys, touched_nodes
+from graphattack_env.core.flips import flipped_features, is_edge, no_flips, touched_nodes
 from graphattack_env.core.jit import kernel
 from graphattack_env.data.tensors import rows_of
 from graphattack_env.goals.goal import Goal
 from graphattack_env.tasks.task import Scorer, Task
 from graphattack_env.victims.backends.backend import EdgeFilter
 from graphattack_env.victims.guard import inference
-from graphattack_env.victims.operators import CaseView, EdgeOperator, GraphModel, mirrored
+from graphattack_env.victims.inputs import ValueForm
+from graphattack_env.victims.operators import CaseView, EdgeOperator, GraphModel
 from graphattack_env.victims.outputs import UnusableModel
+from graphattack_env.victims.relaxed_arcs import ABSENT, NO_EDGE, RelaxedArcs
 from graphattack_env.victims.subgraphs import receptive_field, renumber
 from graphattack_env.victims.tape import Tape
 from graphattack_env.victims.victim import Victim
 
 RIVALS = 8
 TAPE_FROM = 5_000  # pairs
-ABSENT, NO_EDGE = -1, -2  # the slots of a new edge and of a feature
 # Losses see logits with this median margin, whatever their own scale. Of the powers of 2 from 1/8
 # to 4, it gave the strongest PGD on validation nodes.
 TYPICAL_MARGIN = 1.0
@@ -69,7 +70,8 @@ class WhiteBox:
     task: Task
     goal: Goal
     edge_filter: EdgeFilter | None = None  # what it stops has no effect, which the tape cannot see
-    scale: float = 1.0  # by which its logits are multiplied
+    scale: float = 1.0  # by which its margins are multiplied
+    values: ValueForm | None = None  # of the arcs' values, if they have any
     _scorer: Scorer | None = None  # private, as the oracle's is: it holds the labelled data
     live: dict[int, bool] = field(default_factory=dict)  # whether a case ever had a gradient
 
@@ -82,7 +84,10 @@ class WhiteBox:
             return None
         x, task, edge_filter = victim.model.x, victim.dataset.task, victim.forms.edge_filter
         scorer = None if found.is_unsquashed else victim
-        return cls(module, x, task, goal, edge_filter, TYPICAL_MARGIN / found.margin, scorer)
+        scale = TYPICAL_MARGIN / goal.margin_unit(found.margin)
+        return cls(
+            module, x, task, goal, edge_filter, scale, victim.model.convention.values, scorer
+        )
 
     def outputs(self, task: Task, targets: np.ndarray, batch: np.ndarray) -> np.ndarray | None:
         """Its logits under whole flips by the victim's backend, unless those are other logits."""
@@ -107,31 +112,26 @@ class Relaxed:
         task, graph, target = white_box.task, white_box.task.graph, int(cases[0])
         if white_box.module.depth is not None and len(cases) == 1:
             subgraph = receptive_field(graph, target, white_box.module.depth, flips)
-            entries, self.rows = subgraph.edge_index, renumber(subgraph, cases)
+            self.rows = renumber(subgraph, cases)
         else:
-            subgraph = task.subgraph(cases, no_flips())
-            entries, self.rows = graph.rows(subgraph.nodes), task.output_rows(cases)
-        edges = entries[:, entries[0] < entries[1]]
-        of_edges, touched = is_edge(flips), touched_nodes(flips)
-        present = graph.has_edges(touched)
-        removable = touched[present]
-        is_outside = ~np.isin(pair_keys(removable), pair_keys(edges.T))
-        edges = np.hstack([edges, removable[is_outside].T])
-        order = np.argsort(keys := pair_keys(edges.T))
-        # Each flip's place among the clean edges, if it is one.
-        self.slots = np.where(of_edges, ABSENT, NO_EDGE).astype(np.int32)
-        self.slots[present] = order[np.searchsorted(keys[order], pair_keys(removable))]
+            subgraph, self.rows = task.subgraph(cases, no_flips()), task.output_rows(cases)
+            subgraph = subgraph._replace(edge_index=subgraph.edge_index + subgraph.nodes[0])
+        device = white_box.x.device
+        self.arcs = RelaxedArcs(graph, subgraph, flips, white_box.values or ValueForm(device))
+        self.slots, self.ends = self.arcs.slots, self.arcs.ends
+        of_edges, touched, present = is_edge(flips), touched_nodes(flips), self.arcs.is_removal
 
         self.white_box, self.gain, self.target = white_box, gain, target
-        self.module = white_box.module.for_case(CaseView(task, target, subgraph.nodes))
+        self.goal, self.labels = (
+            white_box.goal.scaled(white_box.scale),
+            torch.tensor(labels, device=device),
+        )
+        self.module = white_box.module.for_case(
+            CaseView(task, target, subgraph.nodes, subgraph.pairs)
+        )
         self.pools = subgraph.batch is not None
         is_whole = len(subgraph.nodes) == len(white_box.x)
         self.x = white_box.x if is_whole else rows_of(white_box.x, subgraph.nodes)
-        ends = np.ascontiguousarray(renumber(subgraph, touched.T))
-        self.ends, self.edges, self.labels = (
-            torch.as_tensor(array, device=white_box.x.device)
-            for array in (ends, renumber(subgraph, edges), labels)
-        )
         self.taped = self.module.taped and len(flips) >= TAPE_FROM
         self.signs = np.where(present, -1, of_edges).astype(np.float32)
         if self.taped and white_box.edge_filter is not None:
@@ -144,9 +144,8 @@ class Relaxed:
     def outcome(self, chosen: np.ndarray) -> tuple[float, bool]:
         """The gain with some pairs flipped wholly, and whether every case has then fallen."""
         logits = self._logits(chosen, self._tensor(np.ones((1, len(chosen)))), None)[0]
-        goal = self.white_box.goal
-        won = goal.reached(goal.predict(logits), self.labels)
-        return float(self.gain(goal, logits, self.labels).mean()), bool(won.all())
+        won = self.goal.reached(self.goal.predict(logits.cpu().numpy()), self.labels.cpu().numpy())
+        return float(self.gain(self.goal, logits, self.labels).mean()), bool(won.all())
 
     def gradient(self, state: np.ndarray) -> np.ndarray:
         """The slope of the gain for every pair."""
@@ -191,7 +190,7 @@ class Relaxed:
     def adjacency(self, state: np.ndarray) -> EdgeOperator:
         """The relaxed graph."""
         active = np.flatnonzero(state)
-        return self._adjacency(active, self._tensor(state[None, active]), None)
+        return self.arcs.operator(active, self._tensor(state[None, active]), None)
 
     @torch.enable_grad()
     def _by_autograd(
@@ -215,37 +214,23 @@ class Relaxed:
         found = np.empty((len(totals), len(state)), np.float32)
         for slopes, total in zip(found, totals, strict=True):
             own, everywhere = tape.backward(total, amounts)
-            np.multiply(everywhere.at(*self.ends).float().cpu().numpy(), self.signs, out=slopes)
+            at = everywhere.at_arcs if self.arcs.graph.directed else everywhere.at
+            np.multiply(at(*self.ends).float().cpu().numpy(), self.signs, out=slopes)
             slopes[some] = own[0].cpu().numpy()
         return found
 
     def _gains(self, logits: Tensor) -> list[Tensor]:
-        labels = self.labels.repeat(len(logits))
-        return [
-            self.gain(self.white_box.goal, logits.flatten(0, 1), labels).sum() / len(self.labels)
-        ]
+        labels = torch.cat([self.labels] * len(logits))
+        return [self.gain(self.goal, logits.flatten(0, 1), labels).sum() / len(self.labels)]
 
     def _gaps(self, logits: Tensor) -> list[Tensor]:
-        gaps = self.white_box.goal.gaps(logits[0, 0], self.labels[0]).sort().values[:RIVALS]
+        gaps = self.goal.gaps(logits[0, 0], self.labels[0]).sort().values[:RIVALS]
         return list(-gaps / gaps.detach().clamp(min=1e-3))
-
-    def _adjacency(self, some: np.ndarray, amounts: Tensor, tape: Tape | None) -> EdgeOperator:
-        """One copy of the graph for each row of amounts."""
-        slots = self.slots[some]
-        present, absent = slots >= 0, slots == ABSENT
-        weight = amounts.new_ones(len(amounts), self.edges.shape[1])
-        weight[:, slots[present]] = 1 - amounts[:, present]
-        weight = torch.cat([weight, amounts[:, absent]], dim=1).flatten()
-        edges = torch.cat([self.edges, self.ends[:, some[absent]]], dim=1)
-        shifts = len(self.x) * torch.arange(len(amounts), device=edges.device)
-        return EdgeOperator(
-            mirrored((edges[:, None] + shifts[:, None]).flatten(1)), weight.repeat(2), tape
-        )
 
     def _logits(self, some: np.ndarray, amounts: Tensor, tape: Tape | None) -> Tensor:
         """Shape (states, rows, classes)."""
         copies, features, module = len(amounts), self.slots[some] == NO_EDGE, self.module
-        adjacency, batch = self._adjacency(some, amounts, tape), None
+        adjacency, batch = self.arcs.operator(some, amounts, tape), None
         if features.any():
             x = self._flipped_features(some[features], amounts[:, features])
         else:
@@ -254,7 +239,7 @@ class Relaxed:
             batch = torch.arange(copies, device=x.device).repeat_interleave(len(self.x))
         with inference(module.modules()):
             logits = module.propagate(x, adjacency, batch)
-        return logits.unflatten(0, (copies, -1))[:, self.rows] * self.white_box.scale
+        return logits.unflatten(0, (copies, -1))[:, self.rows]
 
     @property
     def _stackable_x(self) -> Tensor:

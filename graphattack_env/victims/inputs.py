@@ -3,12 +3,19 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from graphattack_env.core.arcs import WEIGHT, Values
 from graphattack_env.core.features import MAX_DENSE_CELLS, Features, is_sparse
 from graphattack_env.data.dataset import Dataset
-from graphattack_env.data.tensors import feature_tensor, features_as_given, in_layout
+from graphattack_env.data.tensors import (
+    feature_tensor,
+    features_as_given,
+    in_layout,
+    values_as_given,
+)
 
 MOST_DENSE_NODES = 20_000
 
@@ -42,6 +49,32 @@ def feature_forms(modules: Iterable[nn.Module], dataset: Dataset) -> list[Featur
     forms = [given, replace(given, dtype=cast.dtype), cast]
     if dataset.x.shape[0] * dataset.x.shape[1] <= MAX_DENSE_CELLS:
         forms += [replace(form, layout=torch.strided) for form in forms]
+    return list(dict.fromkeys(forms))
+
+
+@dataclass(frozen=True)
+class ValueForm:
+    """Of the arcs' weights and attributes."""
+
+    device: torch.device
+    dtypes: tuple[tuple[str, torch.dtype], ...] = ()  # by key
+
+    def tensor(self, key: str, rows: np.ndarray) -> Tensor:
+        return torch.tensor(rows, dtype=dict(self.dtypes).get(key), device=self.device)
+
+    def tensors(self, values: Values) -> dict[str, Tensor]:
+        return {key: self.tensor(key, rows) for key, rows in values.items()}
+
+
+def value_forms(dataset: Dataset, features: FeatureForm) -> list[ValueForm]:
+    """The values as the user gave them, and with real numbers and weights in the model's precision."""
+    first = dataset.graph.arcs.rows(np.zeros(0, int)) if dataset.graph.value_keys else {}
+    given = {key: rows.dtype for key, rows in values_as_given(first, dataset.given.forms).items()}
+    cast = {
+        key: features.precision if dtype.is_floating_point or key == WEIGHT else dtype
+        for key, dtype in given.items()
+    }
+    forms = (ValueForm(features.device, tuple(dtypes.items())) for dtypes in (given, cast))
     return list(dict.fromkeys(forms))
 
 

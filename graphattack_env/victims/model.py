@@ -12,10 +12,11 @@ from graphattack_env.core.storage import content_hash
 from graphattack_env.core.subgraph import Subgraph
 from graphattack_env.data.dataset import Dataset
 from graphattack_env.data.tensors import rows_of
-from graphattack_env.victims.calling import Convention, HistoryConvention, Inputs, Signature
+from graphattack_env.victims.calling import Convention, HistoryConvention, Inputs, ModuleConvention
 from graphattack_env.victims.guard import inference, modules_of
 from graphattack_env.victims.operators import GraphModel
 from graphattack_env.victims.outputs import OutputForm
+from graphattack_env.victims.parameters import Signature
 
 
 class Model:
@@ -39,8 +40,9 @@ class Model:
     @classmethod
     def of_ours(cls, module: GraphModel, dataset: Dataset) -> "Model":
         features = module.feature_form(dataset.x)
-        kind = HistoryConvention if module.takes_history else Convention
-        convention = kind(Signature.of(module), features, takes_weights=not module.takes_history)
+        kind = HistoryConvention if module.takes_history else ModuleConvention
+        values, takes_weights = module.value_form(dataset, features), not module.takes_history
+        convention = kind(Signature.of(module), features, values, takes_weights=takes_weights)
         return cls(module, dataset, convention, OutputForm(), modules_of(module))
 
     def with_function(self, twin: nn.Module) -> "Model":
@@ -86,6 +88,7 @@ class Model:
             extras=self.extras(subgraph.nodes[0]),
             pairs=optional(subgraph.pairs),
             snapshots=optional(subgraph.snapshots),
+            values=self.convention.values.tensors(subgraph.values or {}),
         )
 
     def extras(self, node: int) -> dict[str, Tensor]:
@@ -112,10 +115,14 @@ class Model:
     def notes(self) -> tuple[str, ...]:
         """What the user should know of how their model was called and read."""
         matrix, forms = self.convention.matrix, self.dataset.given.forms
+        notes = (*self.form.notes, *self.convention.notes)
         if matrix is None or (forms is not None and forms.matrices):
-            return self.form.notes
-        note = f"the model gets {matrix} of 0 and 1 as its graph, so it must normalise that itself"
-        return (*self.form.notes, note)
+            return notes
+        entries = "the weights" if self.dataset.graph.value_keys else "0 and 1"
+        return (
+            *notes,
+            f"the model gets {matrix} of {entries} as its graph, so it must normalise that itself",
+        )
 
     @property
     def digest(self) -> str:

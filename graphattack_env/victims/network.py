@@ -61,7 +61,7 @@ class Network(GraphModel):
         return last.nn.out_channels if isinstance(last, GINConv) else last.out_channels
 
     def propagate(self, x: Tensor, adjacency: EdgeOperator, batch: Tensor | None) -> Tensor:
-        h = self.scaled(x)
+        h, adjacency = self.scaled(x), adjacency.weighed()
         if self.degree_input:
             h = torch.cat([h, adjacency.degrees(x).log1p()], dim=1)
         if self.stem is not None:

@@ -1,16 +1,18 @@
 """A weighted graph as an operator, and the kind of model that reads its graph only through one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from graphattack_env.core.arcs import WEIGHT
 from graphattack_env.core.features import Features
+from graphattack_env.data.dataset import Dataset
 from graphattack_env.data.tensors import in_layout
 from graphattack_env.tasks.task import Task
-from graphattack_env.victims.inputs import FeatureForm
+from graphattack_env.victims.inputs import FeatureForm, ValueForm, value_forms
 from graphattack_env.victims.tape import Tape
 
 
@@ -35,11 +37,25 @@ def mirrored(pairs: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class EdgeOperator:
-    """Each edge is listed in both directions. Weight 0 is the same as no edge."""
+    """A list of arcs, in which an undirected edge comes twice. Weight 0 is the same as no arc."""
 
     edge_index: Tensor
     weight: Tensor | None = None
     tape: Tape | None = None
+    values: dict[str, Tensor] = field(default_factory=dict)  # the user's, of each arc
+
+    def keeping(self, arcs: Tensor | slice) -> "EdgeOperator":
+        """Some of its arcs, given as a mask or as numbers."""
+        weight = None if self.weight is None else self.weight[arcs]
+        values = {key: rows[arcs] for key, rows in self.values.items()}
+        return replace(self, edge_index=self.edge_index[:, arcs], weight=weight, values=values)
+
+    def weighed(self) -> "EdgeOperator":
+        """With the user's weights, if there are any, as a factor of its own."""
+        if WEIGHT not in self.values:
+            return self
+        given = self.values[WEIGHT].flatten()
+        return EdgeOperator(self.edge_index, given if self.weight is None else given * self.weight)
 
     @property
     def plain(self) -> bool:
@@ -76,6 +92,7 @@ class CaseView(NamedTuple):
     task: Task
     target: int
     nodes: np.ndarray  # ascending, as numbered in the whole graph
+    pairs: np.ndarray | None = None  # see `Subgraph`
 
 
 class GraphModel(nn.Module):
@@ -110,14 +127,18 @@ class GraphModel(nn.Module):
     def feature_form(self, x: Features) -> FeatureForm:
         return FeatureForm.for_parameters(self.modules(), x)
 
+    def value_form(self, dataset: Dataset, features: FeatureForm) -> ValueForm:
+        return value_forms(dataset, features)[-1]
+
     def forward(
         self,
         x: Tensor,
         edge_index: Tensor,
         batch: Tensor | None = None,
         edge_weight: Tensor | None = None,
+        values: dict[str, Tensor] | None = None,
     ) -> Tensor:
-        return self.propagate(x, EdgeOperator(edge_index, edge_weight), batch)
+        return self.propagate(x, EdgeOperator(edge_index, edge_weight, None, values or {}), batch)
 
     def propagate(self, x: Tensor, adjacency: EdgeOperator, batch: Tensor | None) -> Tensor:
         raise NotImplementedError

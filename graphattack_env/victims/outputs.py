@@ -1,14 +1,16 @@
 """Turning whatever a model returns into logits."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import expit, softmax
 from torch import Tensor
 
-LOGITS, PROBABILITIES, LABELS = OUTPUTS = ("logits", "probabilities", "labels")
+LOGITS, PROBABILITIES, LABELS, VALUES = "logits", "probabilities", "labels", "values"
 WRAP_IT = "Wrap it in a function that returns the scores alone"
 
 
@@ -29,6 +31,8 @@ class OutputForm:
     part: Any = None  # the index or key of the scores, where the model returns several things
     squashed: bool = False  # every value lies in [0, 1], as after a softmax or a sigmoid
     notes: tuple[str, ...] = ()
+    columns: int | None = None  # of the user's own model
+    each_alone: bool = False  # each column is a label of its own, and not a rival of the others
 
     @property
     def of_scores(self) -> "OutputForm":
@@ -50,7 +54,7 @@ class OutputForm:
         values = self.values(output, rows)
         if self.kind == LABELS:
             return _one_hot(values, len(self.classes))
-        if self.kind == LOGITS:
+        if self.kind in (LOGITS, VALUES):
             return as_logits(values)
         values = values.double()
         if not _in_unit_range(values, slack=0.01):
@@ -58,9 +62,39 @@ class OutputForm:
                 "the model's outputs were read as probabilities, but one lies outside 0 to 1. "
                 "Say output='logits'"
             )
+        if self.each_alone:
+            return as_logits(values.clamp(min=1e-30).log() - (1 - values).clamp(min=1e-30).log())
         if values.shape[1] == 1:
             values = torch.cat([1 - values, values], dim=1)
         return values.clamp(min=1e-30).log()
+
+    def as_returned(self, logits: np.ndarray) -> Any:
+        """One case's scores as the model gave them: a number, a tuple, or None for labels."""
+        if self.kind == LABELS:
+            return None
+        scores = logits.astype(float)
+        if self.kind == PROBABILITIES:
+            scores = expit(scores) if self.each_alone else softmax(scores)
+        return scores[-1].item() if 1 in (self.columns, len(scores)) else tuple(scores.tolist())
+
+    @property
+    def has_lone_logits(self) -> bool:
+        """Whether it returns logits that each decide alone, so that a threshold is one of them."""
+        return self.kind == LOGITS and (self.columns == 1 or self.each_alone)
+
+    def cut(self, threshold: float) -> float:
+        """The logit at a threshold, which is a lone logit itself and otherwise a probability."""
+        if self.kind in (LABELS, VALUES):
+            raise ValueError(
+                f"threshold needs scores of classes, and the model returns {self.kind}"
+            )
+        if self.has_lone_logits:
+            return threshold
+        if not 0 < threshold < 1:
+            raise ValueError(
+                f"for this model, threshold is a probability between 0 and 1, not {threshold}"
+            )
+        return math.log(threshold) - math.log(1 - threshold)
 
 
 def as_logits(values: Tensor) -> Tensor:
@@ -85,7 +119,7 @@ def find_part(output: Any, rows: int, classes: int) -> Any:
     tables = {key: table for key, table in tables.items() if table.shape[:-1] == (rows,)}
     if isinstance(output, list) and len(output) == rows and not tables:  # it lists the rows
         return None
-    fitting = [key for key, table in tables.items() if max(2, table.shape[1]) == classes]
+    fitting = [key for key, table in tables.items() if max(2, table.shape[1]) == max(2, classes)]
     fitting = [key for key in tables if key == "logits"] or fitting or list(tables)
     if len(fitting) != 1:
         raise UnusableModel(
@@ -106,7 +140,7 @@ def recognise(
     for values in clean:
         seen.append(values)
         if stated != LABELS and not _in_unit_range(values) and not _may_be_labels(values, form):
-            return OutputForm(stated or LOGITS, form.classes, form.part)
+            return replace(form, kind=stated or LOGITS)
     values, notes = torch.cat(seen), []
     kind = stated or _guess(values, stressed, form)
     if not stated and kind == PROBABILITIES and values.shape[1] == 1:
@@ -115,7 +149,24 @@ def recognise(
     if kind == LABELS and not classes:
         classes = tuple(range(max(2, int(values.max()) + 1)))
     squashed = kind != LABELS and _in_unit_range(values)
-    return OutputForm(kind, classes, form.part, squashed, tuple(notes))
+    return replace(form, kind=kind, classes=classes, squashed=squashed, notes=tuple(notes))
+
+
+def recognise_labels(
+    form: OutputForm, clean: Iterable[Tensor], stressed: Iterable[Tensor], stated: str | None
+) -> OutputForm:
+    """The same for multi-label outputs. Labels of 0 and 1 are read as probabilities."""
+    is_squashed = all(map(_in_unit_range, clean)) and all(map(_in_unit_range, stressed))
+    kind = LOGITS if stated == LOGITS or not (stated or is_squashed) else PROBABILITIES
+    return replace(form, kind=kind, squashed=is_squashed, each_alone=True)
+
+
+def recognise_values(
+    form: OutputForm, clean: Iterable[Tensor], stressed: Iterable[Tensor], stated: str | None
+) -> OutputForm:
+    if stated not in (None, VALUES):
+        raise ValueError(f"the labels are values, so output cannot be {stated!r}")
+    return replace(form, kind=VALUES)
 
 
 def _guess(values: Tensor, stressed: Iterable[Tensor], form: OutputForm) -> str:

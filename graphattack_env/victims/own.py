@@ -1,17 +1,20 @@
 """The user's model behind the interface of ours, for gradients, purifiers and training."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from graphattack_env.core.features import Features
+from graphattack_env.data.dataset import Dataset
 from graphattack_env.data.tensors import rows_of
 from graphattack_env.victims.calling import Inputs
 from graphattack_env.victims.guard import inference
-from graphattack_env.victims.inputs import FeatureForm
+from graphattack_env.victims.inputs import FeatureForm, ValueForm
 from graphattack_env.victims.model import Model
 from graphattack_env.victims.operators import CaseView, EdgeOperator, GraphModel
-from graphattack_env.victims.outputs import LABELS, LOGITS, as_logits
+from graphattack_env.victims.outputs import LABELS, LOGITS, VALUES, as_logits
 from graphattack_env.victims.probe import same
 from graphattack_env.victims.squashing import LastSquash, unsquashed
 from graphattack_env.victims.subgraphs import few_edges, is_huge, sample_passes
@@ -22,37 +25,48 @@ class Own(GraphModel):
 
     taped = linear = sparse_input = False
 
-    def __init__(self, model: Model, extras: dict[str, Tensor] | None = None) -> None:
+    def __init__(
+        self, model: Model, extras: dict[str, Tensor] | None = None, pairs: Tensor | None = None
+    ) -> None:
         super().__init__()
         self.model, self.parts = model, nn.ModuleList(model.modules)
-        self.extras = extras or {}
+        self.extras, self.pairs = extras or {}, pairs
 
     def feature_form(self, x: Features) -> FeatureForm:
         return self.model.convention.features
 
+    def value_form(self, dataset: Dataset, features: FeatureForm) -> ValueForm:
+        return self.model.convention.values
+
     def for_case(self, case: CaseView) -> GraphModel:
         extras = self.model.extras(case.nodes[0])
-        return Own(self.model, extras) if extras else self
+        pairs = None if case.pairs is None else torch.tensor(case.pairs, device=self.model.x.device)
+        return Own(self.model, extras, pairs) if extras or pairs is not None else self
 
     def propagate(self, x: Tensor, adjacency: EdgeOperator, batch: Tensor | None) -> Tensor:
-        edge_index, weight = adjacency.edge_index, adjacency.weight
-        if weight is not None and not self.model.convention.takes_weights:
-            edge_index, weight = edge_index[:, weight > 0], None
-        sorting = _sorting(edge_index, self.model.dataset.graph.sorted_by)
-        edge_index = edge_index[:, sorting]
-        if weight is not None:
-            weight = weight[sorting].to(self.model.convention.features.precision)
+        convention = self.model.convention
+        if adjacency.weight is not None and not convention.takes_weights:
+            adjacency = replace(adjacency.keeping(adjacency.weight > 0), weight=None)
+        arcs = adjacency.keeping(_sorting(adjacency.edge_index, self.model.dataset.graph.sorted_by))
+        if arcs.weight is not None:
+            arcs = replace(arcs, weight=arcs.weight.to(convention.features.precision))
         graphs = 0 if batch is None else int(batch[-1]) + 1
-        if batch is None or graphs == 1 or self.model.convention.takes_batches:
-            return self.logits(Inputs(x, edge_index, batch, weight, self.extras), graphs or len(x))
+        if batch is None or graphs == 1 or convention.takes_batches:
+            inputs = Inputs(
+                x, arcs.edge_index, batch, arcs.weight, self.extras, self.pairs, values=arcs.values
+            )
+            count = graphs or len(x) if self.pairs is None else self.pairs.shape[1]
+            return self.logits(inputs, count)
         rows, start = [], 0
         for graph, size in enumerate(batch.bincount().tolist()):
-            own = batch[edge_index[0]] == graph
+            own = arcs.keeping(batch[arcs.edge_index[0]] == graph)
+            features = rows_of(x, np.arange(start, start + size))
             inputs = Inputs(
-                rows_of(x, np.arange(start, start + size)),
-                edge_index[:, own] - start,
+                features,
+                own.edge_index - start,
                 batch.new_zeros(size),
-                None if weight is None else weight[own],
+                own.weight,
+                values=own.values,
             )
             rows.append(self.logits(inputs, 1))
             start += size
@@ -61,7 +75,7 @@ class Own(GraphModel):
     def logits(self, inputs: Inputs, rows: int) -> Tensor:
         """Those from before any last softmax or sigmoid."""
         model, form = self.model, self.model.form
-        if form.kind == LOGITS and not form.squashed:
+        if form.kind in (LOGITS, VALUES) and not form.squashed:
             return as_logits(form.unchecked(model.convention.call(model.function, inputs), rows))
         with LastSquash() as squash:
             output = model.convention.call(model.function, inputs)
@@ -95,17 +109,20 @@ def weighted_logits(model: Model) -> np.ndarray | None:
 def _trial(model: Model, cases: np.ndarray) -> list[np.ndarray]:
     """Logits when clean, with some weights at 0 and without those edges; and the slopes."""
     graph = model.dataset.graph
-    subgraph = few_edges(graph) if is_huge(graph) else model.dataset.subgraph(cases)
-    own = Own(model).for_case(CaseView(model.dataset.task, cases[0], subgraph.nodes))
+    subgraph = few_edges(model.dataset.task) if is_huge(graph) else model.dataset.subgraph(cases)
+    own = Own(model).for_case(
+        CaseView(model.dataset.task, cases[0], subgraph.nodes, subgraph.pairs)
+    )
     inputs = model.inputs(subgraph)
-    x, edges, batch = inputs.x, inputs.edge_index, inputs.batch
-    kept = edges.sum(0) % 3 != 0
+    x, edges, batch = inputs.x, EdgeOperator(inputs.edge_index, values=inputs.values), inputs.batch
+    kept = inputs.edge_index.sum(0) % 3 != 0
+    kept |= inputs.edge_index[0] == inputs.edge_index[1]
     weight = kept.float().requires_grad_()
     with inference(own.modules()):
-        zeroed = own.propagate(x, EdgeOperator(edges, weight), batch)
+        zeroed = own.propagate(x, replace(edges, weight=weight), batch)
         with torch.no_grad():
-            clean = own.propagate(x, EdgeOperator(edges), batch)
-            removed = own.propagate(x, EdgeOperator(edges[:, kept]), batch)
+            clean = own.propagate(x, edges, batch)
+            removed = own.propagate(x, edges.keeping(kept), batch)
     lead = (zeroed[:, -1] - zeroed[:, 0]).sum()
     (slopes,) = torch.autograd.grad(lead, weight, materialize_grads=True)
     return [tensor.detach().cpu().numpy() for tensor in (clean, zeroed, removed, slopes)]

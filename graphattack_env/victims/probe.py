@@ -29,12 +29,17 @@ def probe(model: Model, dataset: Dataset, sample: Subgraph | None = None) -> Non
     passes, precision = sample_passes(dataset.task), model.convention.features.precision
     subgraphs = [sample] if sample else [dataset.subgraph(cases) for cases in passes]
     clean = _run(model, subgraphs)
-    _check_classes(clean.shape[1], dataset)
+    if dataset.values is None:
+        _check_classes(clean.shape[1], dataset)
+    elif model.form.columns not in (None, len(dataset.classes)):
+        raise UnusableModel(
+            f"the model returns {model.form.columns} numbers for each case, and the labels have {len(dataset.classes)}"
+        )
     if not all(same(_run(model, subgraphs), clean, precision) for _ in range(2)):
         raise UnusableModel(RANDOM)
     if dataset.graph.num_edges and not _sees_edges(model, subgraphs, clean):
         raise UnusableModel(IGNORES_EDGES)
-    if subgraphs[0].pairs is not None:
+    if subgraphs[0].pairs is not None and sample is None:
         _check_independence(model, dataset, max(passes, key=len))
 
 
@@ -78,7 +83,7 @@ def _sees_edges(model: Model, subgraphs: list[Subgraph], clean: np.ndarray) -> b
         pairs = pair_keys(subgraph.edge_index.T)
         distinct = rng.permutation(np.unique(pairs))
         gone = distinct[: max(1, int(share * len(distinct)))]
-        return subgraph._replace(edge_index=subgraph.edge_index[:, ~np.isin(pairs, gone)])
+        return subgraph.keeping(~np.isin(pairs, gone))
 
     trials = (
         [without(subgraph, share) for subgraph in subgraphs] for share in (0.5, 1, 0.25, 0.75, 0)

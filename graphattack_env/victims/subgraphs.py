@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from graphattack_env.core.flips import flipped_pairs, no_flips, touched_nodes, unpad
+from graphattack_env.core.arcs import EditedArcs
+from graphattack_env.core.flips import flipped_pairs, no_flips, pair_keys, touched_nodes, unpad
 from graphattack_env.core.graph import Graph
 from graphattack_env.core.subgraph import Subgraph
 from graphattack_env.tasks.task import Task
@@ -30,17 +31,38 @@ def small_field(graph: Graph) -> Subgraph:
     return field._replace(edge_index=renumber(field, field.edge_index))
 
 
-def few_edges(graph: Graph, more: bool = False) -> Subgraph:
+def few_edges(task: Task, more: bool = False) -> Subgraph:
     """All nodes, with an edge at some of them, among these the first and the last that has any."""
+    graph = task.graph
     joined = np.flatnonzero(graph.degrees)
     places = np.linspace(0, len(joined) - 1, min(len(joined) // 4, SAMPLE_NODES) * (1 + more) + 2)
     nodes = joined[places.astype(int)]
-    sample = Graph.from_pairs(
-        graph.num_nodes, nodes, graph.adjacency.indices[graph.adjacency.indptr[nodes]]
+    pairs = np.column_stack([nodes, graph.adjacency.indices[graph.adjacency.indptr[nodes]]])
+    if graph.is_simple:
+        sample = Graph.from_pairs(graph.num_nodes, *pairs.T)
+        ends, values = sample.rows(np.flatnonzero(sample.degrees)), {}
+        ends = ends if graph.listed is None else ends[:, graph.listed.sorting(ends)]
+    else:
+        wanted = np.append(pair_keys(pairs), pair_keys(pairs[:, [0, 0]]))  # and their loops
+        ids = np.flatnonzero(np.isin(pair_keys(graph.arcs.ends.T), wanted))
+        ends, values = graph.arcs.ends[:, ids], graph.arcs.rows(ids)
+    asked = (
+        None if task.pairs_of(np.zeros(1, int)) is None else np.stack([nodes, np.roll(nodes, 1)])
     )
-    ends = sample.rows(np.flatnonzero(sample.degrees))
-    order = slice(None) if graph.listed is None else graph.listed.sorting(ends)
-    return Subgraph(np.arange(graph.num_nodes), ends[:, order])
+    return Subgraph(np.arange(graph.num_nodes), ends, pairs=asked, values=values)
+
+
+def arcs_at(graph: Graph, nodes: np.ndarray, flips: np.ndarray) -> Subgraph:
+    """All arcs at some nodes of one graph after the flips, and all nodes that those need.
+
+    The arcs keep their order, and their numbers in the whole graph.
+    """
+    inside = np.zeros(graph.num_nodes, bool)
+    inside[nodes] = True
+    arcs = graph.edited_arcs(graph.nodes_in(0), flips)
+    arcs = arcs.taking(np.flatnonzero(inside[arcs.ends[0]] | inside[arcs.ends[1]]))
+    inside[arcs.ends] = True
+    return Subgraph(np.flatnonzero(inside), arcs.ends, values=graph.values_of(arcs))
 
 
 def edited_rows(graph: Graph, nodes: np.ndarray, flips: np.ndarray) -> np.ndarray:
@@ -52,18 +74,25 @@ def edited_rows(graph: Graph, nodes: np.ndarray, flips: np.ndarray) -> np.ndarra
 def clean_batch(graph: Graph, parts: np.ndarray) -> Subgraph:
     """Some parts side by side."""
     nodes, batch, shifts = side_by_side(graph, parts)
-    ends = graph.arcs.ends.take(graph.places(nodes), axis=1)  # a part's arcs lie where its rows do
-    return Subgraph(nodes, ends - np.repeat(shifts[batch], graph.degrees[nodes]), batch=batch)
+    starts = graph.arcs.starts
+    counts = starts[parts + 1] - starts[parts]
+    ids = np.repeat(starts[parts] - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+    ends = graph.arcs.ends.take(ids, axis=1) - np.repeat(shifts, counts)
+    return Subgraph(nodes, ends, batch=batch, values=graph.arcs.rows(ids))
 
 
 def edited_batch(graph: Graph, parts: np.ndarray, flips: np.ndarray) -> Subgraph:
     """The same, each under its row of flips."""
     nodes, batch, shifts = side_by_side(graph, parts)
-    edges = [
-        graph.edited_arcs(graph.nodes_in(part), unpad(row)).ends - shift
-        for part, row, shift in zip(parts, flips, shifts, strict=True)
+    lists = [
+        graph.edited_arcs(graph.nodes_in(part), unpad(row))
+        for part, row in zip(parts, flips, strict=True)
     ]
-    return Subgraph(nodes, np.hstack(edges), batch=batch)
+    arcs = EditedArcs(
+        np.hstack([some.ends for some in lists]), np.hstack([some.ids for some in lists])
+    )
+    ends = arcs.ends - np.repeat(shifts, [len(some.ids) for some in lists])
+    return Subgraph(nodes, ends, batch=batch, values=graph.values_of(arcs))
 
 
 def side_by_side(graph: Graph, parts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -89,6 +118,9 @@ def receptive_field(graph: Graph, target: int, depth: int, flips: np.ndarray) ->
         reached = np.concatenate([graph.rows(ring)[1], extra[1, inside[extra[0]]]])
         ring = np.unique(reached[~inside[reached]])
         inside[ring] = True
+    if not graph.is_simple:
+        field = arcs_at(graph, np.flatnonzero(inside), no_flips())
+        return field._replace(nodes=np.union1d(field.nodes, pairs))
     entries = graph.rows(np.flatnonzero(inside))
     inward = entries[::-1, ~inside[entries[1]]]
     inside[inward[0]] = inside[extra[0]] = True

@@ -30,18 +30,24 @@ class Term(NamedTuple):
 
 @dataclass(frozen=True)
 class PairGradients:
-    """The gradient for a flip, which changes both directions of its pair."""
+    """The gradient for the weight of any arc."""
 
     terms: list[Term]
 
     def matrix(self) -> Tensor:
+        """For a flip of each edge, which changes both of its arcs."""
+        total = self._of_all_arcs()
+        return total + total.T
+
+    def _of_all_arcs(self) -> Tensor:
+        """With a row for each sink."""
         (left, right, _), *gated = self.terms
         total = left @ right.T
         nodes = torch.arange(len(total), device=total.device)
         for left, right, gate in gated:
             assert gate is not None
             total += (left @ right.T).mul_(gate(nodes[:, None], nodes))
-        return total + total.T
+        return total
 
     def at(self, u: Tensor, v: Tensor) -> Tensor:
         nodes = len(self.terms[0].left)
@@ -49,6 +55,12 @@ class PairGradients:
             return self.matrix()[u, v]
         blocks = zip(u.split(PAIRS_A_PASS), v.split(PAIRS_A_PASS), strict=True)
         return torch.cat([self._one_way(a, b) + self._one_way(b, a) for a, b in blocks])
+
+    def at_arcs(self, sources: Tensor, sinks: Tensor) -> Tensor:
+        if 16 * len(sinks) > len(self.terms[0].left) ** 2:
+            return self._of_all_arcs()[sinks, sources]
+        blocks = zip(sinks.split(PAIRS_A_PASS), sources.split(PAIRS_A_PASS), strict=True)
+        return torch.cat([self._one_way(*block) for block in blocks])
 
     def _one_way(self, sinks: Tensor, sources: Tensor) -> Tensor:
         total = self.terms[0].left.new_zeros(len(sinks))
@@ -61,18 +73,22 @@ class PairGradients:
 @dataclass(frozen=True)
 class Tape:
     sums: list[tuple[Tensor, Tensor]] = field(default_factory=list)  # (out, h)
+    transposed: list[tuple[Tensor, Tensor]] = field(default_factory=list)  # where `out = Aᵀ·h`
     attentions: list[Attention] = field(default_factory=list)
 
     def backward(self, loss: Tensor, leaf: Tensor) -> tuple[Tensor, PairGradients]:
         """The gradient for `leaf`, on which the edge weights depend, and those for all pairs."""
-        outs = [out for out, _ in self.sums] + [entry.out for entry in self.attentions]
-        own, *grads = torch.autograd.grad(
+        outs = [out for out, _ in (*self.sums, *self.transposed)]
+        outs += [entry.out for entry in self.attentions]
+        own, *found = torch.autograd.grad(
             loss, [leaf, *outs], retain_graph=True, materialize_grads=True
         )
-        none = outs[0].new_zeros(len(outs[0]), 0)
-        lefts, rights = [none, *grads[: len(self.sums)]], [none, *(h for _, h in self.sums)]
+        grads, none = iter(found), outs[0].new_zeros(len(outs[0]), 0)
+        factors = [(none, none), *((next(grads), h) for _, h in self.sums)]
+        factors += [(h, next(grads)) for _, h in self.transposed]
+        lefts, rights = zip(*factors, strict=True)
         terms = [Term(torch.cat(lefts, dim=1), torch.cat(rights, dim=1))]
-        for (out, z, share), grad in zip(self.attentions, grads[len(self.sums) :], strict=True):
+        for (out, z, share), grad in zip(self.attentions, grads, strict=True):
             left = torch.cat([grad, -(grad * out.detach()).sum(-1, keepdim=True)], dim=-1)
             right = torch.cat([z, torch.ones_like(z[..., :1])], dim=-1)
             for i in range(z.shape[1]):

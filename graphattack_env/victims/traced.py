@@ -2,19 +2,20 @@
 
 from dataclasses import replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from graphattack_env.core.features import Features
+from graphattack_env.data.dataset import Dataset
 from graphattack_env.data.tensors import in_layout
-from graphattack_env.victims.inputs import FeatureForm
+from graphattack_env.victims.inputs import FeatureForm, ValueForm
 from graphattack_env.victims.operators import CaseView, EdgeOperator, GraphModel
 from graphattack_env.victims.outputs import LABELS, UnusableModel
 from graphattack_env.victims.squashing import SQUASHES, unsquashed
 from graphattack_env.victims.tracing import values
 from graphattack_env.victims.tracing.frame import Nodes, Schedule
 from graphattack_env.victims.tracing.operation import name_of
+from graphattack_env.victims.tracing.paired import PairedFrame, is_for_the_tape
 from graphattack_env.victims.tracing.program import Program
 from graphattack_env.victims.tracing.relaxed import RelaxedFrame
 from graphattack_env.victims.tracing.tracer import Tracer
@@ -28,15 +29,15 @@ class Traced(GraphModel):
 
     linear = sparse_input = False
 
-    def __init__(self, tracer: Tracer, program: Program) -> None:
+    def __init__(self, tracer: Tracer, program: Program, tops_up: bool = True) -> None:
         super().__init__()
-        self.tracer, self.model = tracer, tracer.model
-        steps = in_order([program.relaxed])
-        self.stackable = program.global_step is None
+        self.tracer, self.model, self.tops_up = tracer, tracer.model, tops_up
+        steps = in_order([program.relaxed(tops_up)])
+        self.stackable = program.global_step is None and program.output.space != Space.PAIRS
         if self.stackable and program.output.space == Space.NODES:
             self.depth = program.output.reach
         widths = [step.width for step in steps if step.space == Space.ARCS]
-        self.taped = not widths and tracer.dataset.graph.num_parts == 1
+        self.taped = is_for_the_tape(steps) and tracer.dataset.graph.num_parts == 1
         widest = max(widths, default=1)
         self.pairs_a_pass = min(self.pairs_a_pass, CELLS_A_PASS // (2 * widest) + 1)
 
@@ -47,16 +48,26 @@ class Traced(GraphModel):
         program = tracer.program_for(tracer.typical_case)
         return None if program is None else cls(tracer, program)
 
+    def without_top_ups(self) -> "Traced":
+        """For a directed graph, in which a node that no arc enters may still send its degree."""
+        program = self.tracer.program_for(self.tracer.typical_case)
+        assert program is not None
+        return Traced(self.tracer, program, tops_up=False)
+
+    def value_form(self, dataset: Dataset, features: FeatureForm) -> ValueForm:
+        return self.model.convention.values
+
     def feature_form(self, x: Features) -> FeatureForm:
         return self.model.convention.features
 
     def for_features(self) -> GraphModel | None:
-        return Traced.of(self.tracer.for_features)
+        found = Traced.of(self.tracer.for_features)
+        return found if found is None or self.tops_up else found.without_top_ups()
 
     def for_case(self, case: CaseView) -> GraphModel:
         if (program := self.tracer.program_for(case.target)) is None:
             raise UnusableModel(f"the model has no gradients for case {case.target}")
-        return _OnNodes(self, program, case.nodes - case.task.nodes_of(case.target).start)
+        return _OnNodes(self, program, case)
 
 
 class _OnNodes(GraphModel):
@@ -64,19 +75,23 @@ class _OnNodes(GraphModel):
 
     linear = sparse_input = False
 
-    def __init__(self, traced: Traced, program: Program, nodes: np.ndarray) -> None:
+    def __init__(self, traced: Traced, program: Program, case: CaseView) -> None:
         super().__init__()
         self.model, self.program = traced.model, program
         self.stackable, self.taped = traced.stackable, traced.taped
         self.pairs_a_pass = traced.pairs_a_pass
-        self.ids = torch.as_tensor(nodes, device=self.model.x.device)
-        steps = in_order([program.relaxed])
+        device, relaxed = self.model.x.device, program.relaxed(traced.tops_up)
+        self.ids = torch.as_tensor(
+            case.nodes - case.task.nodes_of(case.target).start, device=device
+        )
+        self.pairs = None if case.pairs is None else torch.tensor(case.pairs.T, device=device)
+        self.is_simple, steps = traced.tracer.dataset.graph.is_simple, in_order([relaxed])
         self.reads_x = any(isinstance(step, values.Features) for step in steps)
         squashes = [step for step in steps if name_of(step).strip("_") in SQUASHES]
         self.squash = squashes[-1] if squashes and self.model.form.squashed else None
         self.squash_name = name_of(squashes[-1]).strip("_") if squashes else ""
         around = [] if self.squash is None else [self.squash.inputs[0], self.squash]
-        self.schedule = Schedule([program.relaxed, *around])
+        self.schedule = Schedule([relaxed, *around])
 
     def propagate(self, x: Tensor, adjacency: EdgeOperator, batch: Tensor | None) -> Tensor:
         output, *around = self._frame(x, adjacency, batch).run(self.schedule)
@@ -91,4 +106,5 @@ class _OnNodes(GraphModel):
         is_whole = len(x) == len(self.ids) == self.program.nodes
         ids = None if is_whole else self.ids.repeat(len(x) // len(self.ids))
         features = in_layout(x, torch.strided) if self.reads_x else None
-        return RelaxedFrame(Nodes(ids, len(x), features, batch), adjacency)
+        nodes = Nodes(ids, len(x), features, batch, self.pairs)
+        return RelaxedFrame(nodes, adjacency) if self.is_simple else PairedFrame(nodes, adjacency)

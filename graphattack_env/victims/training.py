@@ -10,7 +10,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from graphattack_env.core.graph import Graph
+from graphattack_env.core.label_kinds import LabelKind
 from graphattack_env.core.progress import track
+from graphattack_env.core.subgraph import Subgraph
 from graphattack_env.data.dataset import Dataset
 from graphattack_env.data.tensors import rows_of
 from graphattack_env.victims.operators import EdgeOperator, GraphModel, compact
@@ -39,6 +42,25 @@ def cross_entropy(model: GraphModel, step: Step) -> Tensor:
     return F.cross_entropy(step.logits(model)[step.rows], step.labels)
 
 
+def _column_by_column(loss: Callable[..., Tensor]) -> Callable[[Tensor, Tensor], Tensor]:
+    def on_known_labels(outputs: Tensor, labels: Tensor) -> Tensor:
+        known = ~labels.isnan()
+        return loss(outputs[:, -labels.shape[1] :][known], labels[known].to(outputs.dtype))
+
+    return on_known_labels
+
+
+LOSSES: dict[LabelKind, Callable[[Tensor, Tensor], Tensor]] = {
+    LabelKind.CLASSES: F.cross_entropy,
+    LabelKind.MULTI_LABEL: _column_by_column(F.binary_cross_entropy_with_logits),
+    LabelKind.VALUES: _column_by_column(F.mse_loss),
+}
+
+
+def plain_loss(kind: LabelKind) -> Loss:
+    return lambda model, step: LOSSES[kind](step.logits(model)[step.rows], step.labels)
+
+
 def unpurified(x: Tensor, adjacency: EdgeOperator, batch: Tensor | None) -> EdgeOperator:
     return adjacency
 
@@ -53,11 +75,23 @@ class TrainingSetup:
     loss: Loss = cross_entropy
     purify: Callable[[Tensor, EdgeOperator, Tensor | None], EdgeOperator] = unpurified
 
+    @property
+    def graph(self) -> Graph:
+        graph = self.dataset.graph
+        return replace(graph, listed=None) if graph.is_simple else graph
+
+    def all_edges(self) -> EdgeOperator:
+        """Of one graph."""
+        return self._operator(clean_batch(self.graph, np.zeros(1, np.int64)))
+
+    def _operator(self, subgraph: Subgraph) -> EdgeOperator:
+        x, given = self.x, subgraph.values or {}
+        values = {key: torch.as_tensor(rows).to(x.device, x.dtype) for key, rows in given.items()}
+        return EdgeOperator(torch.as_tensor(subgraph.edge_index, device=x.device), values=values)
+
     def node_steps(self, model: GraphModel) -> Steps:
-        graph, x = self.dataset.graph, self.x
-        y = torch.as_tensor(self.dataset.y, device=x.device)
-        edge_index = torch.as_tensor(graph.rows(np.arange(graph.num_nodes)), device=x.device)
-        edges = self.purify(x, EdgeOperator(edge_index), None)
+        x, y = self.x, torch.as_tensor(self.dataset.truth, device=self.x.device)
+        edges = self.purify(x, self.all_edges(), None)
         if model.sparse_input and edges.plain:  # weighted layers project before they aggregate
             edges = replace(edges, weight=edges.weights(x))
         if model.sparse_input and model.units is None:
@@ -65,14 +99,13 @@ class TrainingSetup:
         return lambda cases: Step(x, edges, None, torch.as_tensor(cases), y[cases])
 
     def graph_steps(self) -> Steps:
-        graph, device = replace(self.dataset.graph, listed=None), self.x.device
-        y = torch.as_tensor(self.dataset.y, device=device)
+        graph, device = self.graph, self.x.device
+        y = torch.as_tensor(self.dataset.truth, device=device)
 
         def step(cases: np.ndarray) -> Step:
             subgraph = clean_batch(graph, cases)
-            edge_index = torch.as_tensor(subgraph.edge_index, device=device)
             x, batch = rows_of(self.x, subgraph.nodes), torch.as_tensor(subgraph.batch).to(device)
-            edges = self.purify(x, EdgeOperator(edge_index), batch)
+            edges = self.purify(x, self._operator(subgraph), batch)
             return Step(x, edges, batch, torch.arange(len(cases)), y[cases])
 
         return step
@@ -127,7 +160,7 @@ def fit_classifier(
     predict: Callable[[np.ndarray], Tensor],
     loss: Callable[[np.ndarray], Tensor],
 ) -> None:
-    """Learn from shuffled batches of the training cases. Accuracy on validation picks the epoch."""
+    """Learn from shuffled batches of the training cases. Validation picks the epoch."""
     val = dataset.val if len(dataset.val) else dataset.train
 
     def in_batches(cases: np.ndarray) -> list[np.ndarray]:
@@ -138,8 +171,9 @@ def fit_classifier(
 
     def score() -> tuple[float, float]:
         logits = torch.cat([predict(cases) for cases in in_batches(val)])
-        labels = torch.as_tensor(dataset.y[val], device=logits.device)
-        return float((logits.argmax(1) == labels).sum()), -float(F.cross_entropy(logits, labels))
+        labels = torch.as_tensor(dataset.truth[val], device=logits.device)
+        right = float((logits.argmax(1) == labels).sum()) if dataset.values is None else 0.0
+        return right, -float(LOSSES[dataset.kind](logits, labels))
 
     fit(model, schedule, shuffled, loss, score)
 

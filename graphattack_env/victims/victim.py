@@ -1,15 +1,18 @@
 """A model bound to its data: fast answers for attackers, plain ones for the judge."""
 
+import copy
 import time
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from graphattack_env.core.flips import WIDTH, edge_flips, no_flips, stack_flips, unpad
+from graphattack_env.core.flips import WIDTH, no_flips, stack_flips, unpad
 from graphattack_env.core.jit import kernel
 from graphattack_env.core.storage import content_hash
 from graphattack_env.data.dataset import Dataset
+from graphattack_env.goals.goal import Goal
 from graphattack_env.victims.backends.backend import Backend, Forms
 from graphattack_env.victims.backends.batched import Batched
 from graphattack_env.victims.backends.receptive_field import ReceptiveField
@@ -17,9 +20,8 @@ from graphattack_env.victims.backends.registry import FAST_BACKENDS
 from graphattack_env.victims.backends.spliced import Spliced
 from graphattack_env.victims.backends.spliced_field import SplicedField
 from graphattack_env.victims.backends.whole_model import WholeModel
-from graphattack_env.victims.cleanup import CleanupCheck
 from graphattack_env.victims.differentiable import Differentiable, find_differentiable
-from graphattack_env.victims.outputs import UnusableModel
+from graphattack_env.victims.outputs import OutputForm, UnusableModel
 
 TIE = 2e-5  # two top logits this close, relative to their size, are left to the plain model
 MOST_ERROR = 1e-3  # of a fast backend, in the same unit
@@ -49,7 +51,7 @@ class Victim:
     Args:
         defense: With its definite settings.
         notes: What the user should know of how their model is run.
-        cleanup: For the judge, where the user's graph was not simple.
+        form: Of the outputs of the user's model, if defenses stand around that.
     """
 
     def __init__(
@@ -59,10 +61,12 @@ class Victim:
         forms: Forms,
         defense: str = "none",
         notes: tuple[str, ...] = (),
-        cleanup: CleanupCheck | None = None,
+        form: OutputForm | None = None,
     ) -> None:
         self.name, self.dataset, self.forms, self.model = name, dataset, forms, forms.model
-        self.defense, self.notes, self.cleanup = defense, notes, cleanup
+        self.defense, self.notes, self.form = defense, notes, form or forms.model.form
+        self._goal: Goal | None = None
+        self._references = np.zeros(0)
         self._whole = WholeModel.of(forms, dataset)
         self._field: ReceptiveField | SplicedField | None = ReceptiveField.of(forms, dataset)
         self._tolerance, self._unit = TIE, 1.0  # the unit is the size of a typical logit
@@ -71,6 +75,15 @@ class Victim:
         self.clean = self._clean_scores()
         # No query takes much longer than this.
         self.pass_seconds = time.perf_counter() - started + self.backend.pass_seconds
+
+    def judged_by(self, goal: Goal) -> "Victim":
+        """A twin that leaves the close calls of that goal to the plain model."""
+        twin, cases = copy.copy(self), np.arange(len(self.clean))
+        twin._goal, twin._references = goal, goal.predict(self.clean)
+        nothing = np.empty((len(cases), 0, WIDTH), np.int32)
+        if goal.cut is not None:
+            twin.clean = twin._settled(self.clean.copy(), cases, nothing)
+        return twin
 
     @property
     def search_limit(self) -> int:
@@ -98,7 +111,7 @@ class Victim:
         """The model's own logits for one case, with no kernel involved."""
         if self._field is not None:
             logits = self._field.one(target, flips)
-            if self._field.is_huge or not self._unsure(logits[None]).size:
+            if self._field.is_huge or not self._unsure(logits[None], [target]).size:
                 return logits
         return self._whole.one(target, flips)
 
@@ -125,12 +138,14 @@ class Victim:
     def _is_huge(self) -> bool:
         return self._field is not None and self._field.is_huge
 
-    def _unsure(self, logits: np.ndarray) -> np.ndarray:
+    def _unsure(self, logits: np.ndarray, targets: Any) -> np.ndarray:
+        if self._goal is not None:
+            logits = self._goal.close_calls(logits, self._references[targets])
         queries = np.empty(len(logits), np.int64)
         return queries[: _near_ties(logits, self._tolerance, self._unit, queries)]
 
     def _settled(self, logits: np.ndarray, targets: np.ndarray, batch: np.ndarray) -> np.ndarray:
-        for query in self._unsure(logits):
+        for query in self._unsure(logits, targets):
             logits[query] = self.plain(targets[query], unpad(batch[query]))
         return logits
 
@@ -200,7 +215,7 @@ class Victim:
         u = int(centres[-1] if len(centres) else rng.integers(nodes.start, nodes.stop))
         part = graph.nodes_in(graph.part_of(u))
         partners = {*graph.neighbours(u)[:1], rng.integers(part.start, part.stop)} - {u}
-        return edge_flips([(u, v) for v in partners])
+        return graph.flips([(v, u) if graph.directed else (u, v) for v in partners])
 
     def _error(self, found: np.ndarray, expected: np.ndarray) -> float:
         scale = self._unit + np.abs(expected).max(axis=1, keepdims=True)

@@ -56,6 +56,8 @@ class Backend(ABC):
 def filtered(dataset: Dataset, edge_filter: EdgeFilter | None) -> Dataset:
     if edge_filter is None:
         return dataset
+    if not (graph := dataset.graph).is_simple:
+        return dataset.on(graph.with_arcs(graph.arcs.keeping(edge_filter(graph.arcs.ends.T))))
     pairs = dataset.graph.pairs()
     return dataset.with_pairs(pairs[edge_filter(pairs)])
 

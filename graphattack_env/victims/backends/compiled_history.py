@@ -36,7 +36,7 @@ class CompiledHistory(Backend):
 
     @classmethod
     def of(cls, forms: Forms, dataset: Dataset) -> "CompiledHistory | None":
-        if not isinstance(forms.layers, EvolveGCN):
+        if not isinstance(forms.layers, EvolveGCN) or not dataset.graph.is_simple:
             return None
         return cls(forms.layers, forms.model, dataset)
 

@@ -75,7 +75,7 @@ class CompiledNetwork(Backend):
 
     @classmethod
     def of(cls, forms: Forms, dataset: Dataset) -> "CompiledNetwork | None":
-        if not isinstance(forms.layers, Network):
+        if not isinstance(forms.layers, Network) or not dataset.graph.is_simple:
             return None
         return cls(forms.layers, dataset, forms.edge_filter)
 

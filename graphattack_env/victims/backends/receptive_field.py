@@ -21,6 +21,8 @@ class ReceptiveField(WholeModel):
     def of(cls, forms: Forms, dataset: Dataset) -> "ReceptiveField | None":  # type: ignore[override]
         if forms.differentiable is None or forms.differentiable.depth is None:
             return None
+        if not dataset.graph.is_simple:
+            return None
         is_our_own = forms.layers is forms.model.function
         return cls(forms.model, dataset, forms.differentiable.depth, takes_weights=is_our_own)
 

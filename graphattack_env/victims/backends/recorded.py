@@ -2,15 +2,18 @@
 
 import threading
 from abc import abstractmethod
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from graphattack_env.core.flips import EDGE, KIND, WIDTH, is_edge
+from graphattack_env.core.flips import WIDTH, arc_keys, is_edge, is_feature, pair_keys
 from graphattack_env.victims.backends.backend import Backend, EdgeFilter, through_filter
+from graphattack_env.victims.backends.splicing.splicer import Splicer
 from graphattack_env.victims.tracing.tracer import OneGraphTracer, Tracer
+from graphattack_env.victims.tracing.values import Value
 
 ROUNDING = 1e-6  # by which a guarded maximum may differ, relative to its size
 
@@ -28,7 +31,7 @@ class Recorded(Backend):
         return type(self), (self.tracer, self.edge_filter)
 
     def serves(self, batch: np.ndarray) -> bool:
-        return self.tracer.varies_x or batch[..., KIND].max(initial=EDGE) == EDGE
+        return self.tracer.varies_x or not is_feature(batch).any()
 
     def scores(self, targets: np.ndarray, batch: np.ndarray) -> np.ndarray:
         batch = through_filter(batch, self.edge_filter)
@@ -60,15 +63,29 @@ class Recorded(Backend):
         return self.model.form.of_scores.logits(outputs, len(outputs)).cpu().numpy()
 
     def gained_edges(self, batch: np.ndarray) -> np.ndarray:
-        """How many more edges each edited graph has than the clean one."""
-        flips = is_edge(batch)
-        gains = np.zeros(flips.shape, np.int64)
-        gains[flips] = 1 - 2 * self.graph.has_edges(batch[flips].reshape(-1, WIDTH))
+        """How many more edges each edited graph has than the clean one, or arcs if it is not simple."""
+        graph, are_edges = self.graph, is_edge(batch)
+        flips, gains = batch[are_edges].reshape(-1, WIDTH), np.zeros(are_edges.shape, np.int64)
+        if graph.is_simple:
+            gains[are_edges] = 1 - 2 * graph.has_edges(flips)
+        else:
+            keys = arc_keys(flips) if graph.directed else pair_keys(flips)
+            lost = self._keys.searchsorted(keys, "right") - self._keys.searchsorted(keys)
+            gains[are_edges] = np.where(lost, -lost, 1 if graph.directed else 2)
         return gains.sum(axis=1)
+
+    @cached_property
+    def _keys(self) -> np.ndarray:
+        """Of the flip that would remove each arc, in order."""
+        return np.sort((arc_keys if self.graph.directed else pair_keys)(self.graph.arcs.ends.T))
+
+    def splicer_of(self, value: Value) -> Splicer:
+        return Splicer([value], self.graph, self.model.x, self.model.convention.values)
 
     def holds_for_counts(self, batch: np.ndarray) -> np.ndarray:
         assert isinstance(self.tracer, OneGraphTracer)
-        gained, most = self.gained_edges(batch), batch.shape[1]
+        gained = self.gained_edges(batch)
+        most = int(np.abs(gained).max(initial=0))
         holds = np.zeros(2 * most + 1, bool)
         for place in np.flatnonzero(np.bincount(gained + most)):
             holds[place] = self.tracer.holds_for(int(place) - most)

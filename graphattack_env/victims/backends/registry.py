@@ -6,11 +6,13 @@ from graphattack_env.victims.backends.compiled_history import CompiledHistory
 from graphattack_env.victims.backends.compiled_network import CompiledNetwork
 from graphattack_env.victims.backends.replayed import Replayed, ReplayedBatches
 from graphattack_env.victims.backends.spliced import Spliced
+from graphattack_env.victims.backends.spliced_pairs import SplicedPairs
 
 FAST_BACKENDS: tuple[type[Backend], ...] = (
     CompiledNetwork,
     CompiledHistory,
     Spliced,
+    SplicedPairs,
     Replayed,
     ReplayedBatches,
     Batched,

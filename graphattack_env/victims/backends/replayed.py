@@ -9,6 +9,12 @@ from graphattack_env.data.dataset import Dataset
 from graphattack_env.data.tensors import in_layout, rows_of
 from graphattack_env.victims.backends.backend import EdgeFilter, Forms
 from graphattack_env.victims.backends.recorded import Recorded, compared_to_peak
+from graphattack_env.victims.backends.splicing.given import (
+    ListedArcs,
+    Listing,
+    flips_of_slots,
+    slots_of,
+)
 from graphattack_env.victims.backends.splicing.lists import list_side_by_side
 from graphattack_env.victims.probe import same
 from graphattack_env.victims.subgraphs import is_huge, side_by_side
@@ -27,15 +33,18 @@ class _OnWholeGraphs(Recorded):
     def run(self, nodes: Nodes, parts: np.ndarray, batch: np.ndarray) -> list[Tensor]:
         """On some parts of the graph side by side, each under its row of flips."""
         graph, batch = self.graph, keep_in_batch(batch, is_edge(batch))
-        firsts, stops = graph.parts[parts], graph.parts[parts + 1]
-        arcs = (graph.adjacency.indptr[stops] - graph.adjacency.indptr[firsts]).sum()
-        sources = np.empty(arcs + 2 * batch[..., 0].size, np.int64)
-        offsets = np.zeros(nodes.size + 1, np.int64)
-        list_side_by_side(graph.adjacency, firsts, stops, batch, sources, offsets)
-        lists = (
-            torch.from_numpy(a).to(self.model.x.device) for a in (sources[: offsets[-1]], offsets)
-        )
-        return Frame(nodes, *lists).run(self.schedule)
+        adjacency, firsts, stops = slots_of(graph), graph.parts[parts], graph.parts[parts + 1]
+        arcs = (adjacency.indptr[stops] - adjacency.indptr[firsts]).sum()
+        sources, slots = np.empty((2, arcs + 2 * batch[..., 0].size), np.int64)
+        offsets, flips = np.zeros(nodes.size + 1, np.int64), flips_of_slots(graph, batch)
+        list_side_by_side(adjacency, firsts, stops, flips, sources, slots, offsets)
+        sources, given = sources[: offsets[-1]], None
+        if not graph.is_simple:
+            ids, queries, _ = side_by_side(graph, parts)
+            listing = Listing(ids, queries, offsets, ids[sources], slots[: len(sources)])
+            given = ListedArcs(graph, self.model.convention.values, listing, batch)
+        by_sink, starts = (torch.from_numpy(a).to(self.model.x.device) for a in (sources, offsets))
+        return Frame(nodes, by_sink, starts, given).run(self.schedule)
 
 
 class Replayed(_OnWholeGraphs):
@@ -62,10 +71,13 @@ class Replayed(_OnWholeGraphs):
 
     def outputs(self, targets: np.ndarray, batch: np.ndarray) -> tuple[Tensor, np.ndarray]:
         holds, rows = self.holds_for_counts(batch), []
-        for query, (target, flips) in enumerate(zip(targets, batch, strict=True)):
-            nodes = Nodes(None, self.graph.num_nodes, self._features(unpad(flips)))
+        task = self.tracer.dataset.task
+        for query, flips in enumerate(batch):
+            pairs = task.pairs_of(targets[[query]])
+            asked = None if pairs is None else torch.tensor(pairs.T, device=self.model.x.device)
+            nodes = Nodes(None, self.graph.num_nodes, self._features(unpad(flips)), pairs=asked)
             output, *guarded = self.run(nodes, np.zeros(1, np.int64), flips[None])
-            rows.append(output[target].clone())
+            rows.append(output[task.output_rows(targets[[query]])[0]].clone())
             for guard, values in zip(self.program.guards, guarded, strict=True):
                 reached, passed = compared_to_peak(values, guard.peak)
                 holds[query] &= bool(reached.any(dim=0).all() and not passed.any())
@@ -117,7 +129,8 @@ class ReplayedBatches(_OnWholeGraphs):
         self, targets: np.ndarray, batch: np.ndarray, outputs: Tensor
     ) -> np.ndarray:
         parts = self.graph.parts
-        edges = np.diff(self.graph.adjacency.indptr[parts])[targets] // 2 + self.gained_edges(batch)
+        arcs = np.diff(self.graph.arcs.starts)[targets]
+        edges = arcs // (2 if self.graph.is_simple else 1) + self.gained_edges(batch)
         sizes = np.diff(parts)[targets] << 32 | edges
         distinct, firsts, places = np.unique(sizes, return_index=True, return_inverse=True)
         for size, query in zip(distinct.tolist(), firsts, strict=True):

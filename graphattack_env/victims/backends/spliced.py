@@ -6,17 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from graphattack_env.core.flips import edge_flips
 from graphattack_env.core.progress import working
 from graphattack_env.data.dataset import Dataset
 from graphattack_env.victims.backends.backend import EdgeFilter, Forms
 from graphattack_env.victims.backends.recorded import Recorded, compared_to_peak
 from graphattack_env.victims.backends.splicing.lists import EVERY_NODE
-from graphattack_env.victims.backends.splicing.splicer import Splicer
 from graphattack_env.victims.subgraphs import is_huge
 from graphattack_env.victims.tracing.scene import Guard
 from graphattack_env.victims.tracing.tracer import OneGraphTracer, Tracer
-from graphattack_env.victims.tracing.values import STATIC
+from graphattack_env.victims.tracing.values import STATIC, Space
 
 DEEP, SMALL = 8, 500  # hops and nodes
 MOST_COVERAGE = 0.45  # a spliced row costs about twice as much as one of the whole graph
@@ -29,18 +27,13 @@ class Spliced(Recorded):
         super().__init__(tracer, edge_filter)
         started = time.perf_counter()
         with working("Running the model on the clean graph"), torch.no_grad():
-            self.splicer = Splicer([self.program.output], self.graph, self.model.x)
-            self.watches = [_Watch(guard, self) for guard in self.program.guards]
+            self.splicer = self.splicer_of(self.program.output)
+            self.watches = [Watch(guard, self) for guard in self.program.guards]
         self.pass_seconds = time.perf_counter() - started
 
     @classmethod
     def of(cls, forms: Forms, dataset: Dataset) -> "Spliced | None":
-        if (
-            not isinstance(forms.tracer, OneGraphTracer)
-            or (program := forms.tracer.program) is None
-        ):
-            return None
-        if program.doubt or program.global_step or program.output.reach == STATIC:
+        if forms.tracer is None or not is_local(forms.tracer, Space.NODES):
             return None
         try:
             backend = cls(forms.tracer, forms.edge_filter)
@@ -57,7 +50,7 @@ class Spliced(Recorded):
         if self.splicer.depth < DEEP or self.graph.num_nodes < SMALL or is_huge(self.graph):
             return False
         pairs = np.random.default_rng(0).choice(self.graph.pairs(), 8)
-        targets, batch = pairs[:, 0].astype(np.int64), edge_flips(pairs)[:, None]
+        targets, batch = pairs[:, 0].astype(np.int64), self.graph.flips(pairs)[:, None]
         return self.splicer.coverage(targets, batch) > MOST_COVERAGE
 
     def clean_scores(self) -> np.ndarray:
@@ -72,11 +65,19 @@ class Spliced(Recorded):
         return torch.cat([part.rows for part in self.splicer.changed(targets, batch)]), holds
 
 
-class _Watch:
+def is_local(tracer: Tracer, space: Space) -> bool:
+    """Whether a model of one graph has a row for each of those, on which only nearby edits tell."""
+    if not isinstance(tracer, OneGraphTracer) or (program := tracer.program) is None:
+        return False
+    is_unfit = program.doubt or program.global_step or program.output.reach == STATIC
+    return not is_unfit and program.output.space == space
+
+
+class Watch:
     """Tells which edits leave a maximum over the whole graph as it was."""
 
     def __init__(self, guard: Guard, backend: Recorded) -> None:
-        self.peak, self.splicer = guard.peak, Splicer([guard.value], backend.graph, backend.model.x)
+        self.peak, self.splicer = guard.peak, backend.splicer_of(guard.value)
         reached, passed = compared_to_peak(self.splicer.clean(guard.value), self.peak)
         self.at_peak = reached.cpu().numpy()
         self.count = self.at_peak.sum(axis=0)

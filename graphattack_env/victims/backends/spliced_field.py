@@ -14,11 +14,10 @@ from graphattack_env.core.flips import flipped_features, touched_nodes
 from graphattack_env.core.subgraph import Subgraph
 from graphattack_env.data.dataset import Dataset
 from graphattack_env.victims.backends.spliced import Spliced
-from graphattack_env.victims.backends.splicing.splicer import Splicer
 from graphattack_env.victims.backends.whole_model import WholeModel
 from graphattack_env.victims.model import Model
 from graphattack_env.victims.probe import same
-from graphattack_env.victims.subgraphs import edited_rows, is_huge
+from graphattack_env.victims.subgraphs import arcs_at, edited_rows, is_huge, renumber
 from graphattack_env.victims.tracing.recorder import is_scatter
 from graphattack_env.victims.tracing.roles import Rowed
 
@@ -50,6 +49,9 @@ class SplicedField(WholeModel):
     def _fields(self, target: int, flips: np.ndarray) -> Iterator[tuple[Subgraph, np.ndarray]]:
         """Inputs to try, each with its rim: the nodes that matter and lack some of their arcs."""
         graph = self.dataset.graph
+        if not graph.is_simple:
+            yield self._with_all_arcs(target, flips), np.zeros(0, np.int64)
+            return
         inner = nodes = np.array([target])
         for _ in range(self.backend.splicer.depth):
             inner, nodes = nodes, np.union1d(nodes, edited_rows(graph, nodes, flips)[1])
@@ -65,6 +67,13 @@ class SplicedField(WholeModel):
         yield Subgraph(shown, shown.searchsorted(entries)), rim
         if self.is_huge:
             yield Subgraph(np.arange(graph.num_nodes), entries), rim
+
+    def _with_all_arcs(self, target: int, flips: np.ndarray) -> Subgraph:
+        graph, nodes = self.dataset.graph, np.union1d(target, touched_nodes(flips))
+        for _ in range(self.backend.splicer.depth):
+            nodes = np.union1d(nodes, graph.rows(nodes)[1])
+        field = arcs_at(graph, nodes, flips)
+        return field._replace(edge_index=renumber(field, field.edge_index))
 
     def _run(self, target: int, flips: np.ndarray, field: Subgraph, rim: np.ndarray) -> np.ndarray:
         if len(flipped_features(flips)):
@@ -91,7 +100,7 @@ class SplicedField(WholeModel):
                 tables.append(None)
                 continue
             (value,) = backend.program.ready([role.values[0]])
-            rows = Splicer([value], backend.graph, backend.model.x).clean(value)
+            rows = backend.splicer_of(value).clean(value)
             tables.append((rows, role.layout.axis))
         return tables
 

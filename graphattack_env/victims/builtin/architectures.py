@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from torch import nn
@@ -53,13 +53,20 @@ class Architecture(Checked):
     width: Positive | None = None
     pool: Literal["sum", "mean", "max"] | None = None
     epochs: Positive | None = None
+    weighted: bool = field(default=False, repr=False)  # a cache knows the weights by their digest
 
     @classmethod
     def parse(cls, text: str) -> "Architecture":
         return build("victim", text, {name: functools.partial(cls, name) for name in FAMILIES})
 
-    def network(self, features: int, classes: int, pools: bool = False) -> Network:
-        """One that `pools` predicts for a graph, and any other for each node."""
+    def network(
+        self, features: int, classes: int, pools: bool = False, headed: bool = False
+    ) -> Network:
+        """One that `pools` predicts for a graph, and any other for each node.
+
+        One that pools or is `headed` ends in linear layers.
+        """
+        headed |= pools
         family = FAMILIES[self.name]
         layers = self.layers or (family.graph_layers if pools else 2)
         width = self.width or (family.graph_width if pools else family.node_width)
@@ -71,6 +78,6 @@ class Architecture(Checked):
             stem = nn.Linear(features, width)
             return Network([S2VConv(width)] * layers, head, pool, stem, dropout=dropout)
         degree_input = pools and family.averages
-        sizes = [features + degree_input] + [width] * (layers - 1) + [width if pools else classes]
+        sizes = [features + degree_input] + [width] * (layers - 1) + [width if headed else classes]
         convs = map(family.conv, sizes, sizes[1:])
-        return Network(convs, head if pools else (), pool, None, degree_input, dropout=dropout)
+        return Network(convs, head if headed else (), pool, None, degree_input, dropout=dropout)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from graphattack_env.core.features import column_peaks
+from graphattack_env.core.label_kinds import LabelKind
 from graphattack_env.core.naming import base_name
 from graphattack_env.core.traits import Mismatch
 from graphattack_env.data.dataset import Dataset
@@ -26,15 +27,23 @@ class Classifier(BuiltIn):
 
     def __init__(self, text: str, dataset: Dataset) -> None:
         architecture = self.parse(text)
-        if len(dataset.classes) < 2 or not len(dataset.train):
+        fewest = 2 if dataset.kind == LabelKind.CLASSES else 1
+        if len(dataset.classes) < fewest or not len(dataset.train):
             raise Mismatch(
                 f"a built-in victim needs labelled training cases of two classes or more, and "
                 f"{dataset.name} has {len(dataset.classes)}. Name the labels or pass your own model"
             )
         self.dataset, self.epochs = dataset, architecture.epochs
-        self.architecture = self._feasible(architecture)
+        self.architecture, self.weighted = self._feasible(architecture), architecture.weighted
         self.name = self.architecture.name + text[len(base_name(text)) :]
         self.samples = self.architecture.name == "fastgcn"
+        is_usual = dataset.kind == LabelKind.CLASSES and not (
+            self.weighted or dataset.graph.directed
+        )
+        if self.samples and not is_usual:
+            raise Mismatch(
+                "fastgcn learns classes, and takes no weights or directions; pass your own model"
+            )
 
     @staticmethod
     def parse(text: str) -> Architecture:
@@ -45,8 +54,24 @@ class Classifier(BuiltIn):
 
     def build(self, device: torch.device) -> GraphModel:
         features, classes = self.dataset.x.shape[1], len(self.dataset.classes)
-        network = self.architecture.network(features, classes, pools=self.pools)
-        return placed(network, self.dataset, device)
+        headed = self.dataset.kind == LabelKind.VALUES
+        return placed(
+            self.architecture.network(features, classes, self.pools, headed), self.dataset, device
+        )
+
+    def train(self, model: Any, setup: TrainingSetup, edge_filter: EdgeFilter | None) -> None:
+        """Values are learnt in units of their spread, which the last layer then takes in."""
+        values = setup.dataset.values
+        if values is None or setup.dataset.kind != LabelKind.VALUES:
+            return self.train_any(model, setup)
+        known = values[setup.dataset.train]
+        mean, spread = np.nan_to_num([np.nanmean(known, axis=0), np.nanstd(known, axis=0)])
+        standard = replace(setup.dataset, values=(values - mean) / (spread + 1e-12))
+        self.train_any(model, replace(setup, dataset=standard))
+        with torch.no_grad():
+            last = model.head[-1]
+            last.weight *= last.weight.new_tensor(spread)[:, None]
+            last.bias.mul_(last.bias.new_tensor(spread)).add_(last.bias.new_tensor(mean))
 
     def _feasible(self, architecture: Architecture) -> Architecture:
         raise NotImplementedError
@@ -60,7 +85,7 @@ class NodeClassifier(Classifier):
         if self.samples:
             train_by_sampling(model, replace(setup, dataset=filtered(setup.dataset, edge_filter)))
         else:
-            train_on_nodes(model, setup)
+            super().train(model, setup, edge_filter)
 
     def _feasible(self, architecture: Architecture) -> Architecture:
         edges = self.dataset.graph.num_edges
@@ -86,7 +111,8 @@ class GraphClassifier(Classifier):
 
 
 def placed(model: GraphModel, dataset: Dataset, device: torch.device) -> GraphModel:
-    """A new model, ready for the data set's features."""
+    """A new model, ready for the data set's features and weights."""
+    model.taped &= not dataset.graph.value_keys  # a tape takes every new edge to weigh 1
     largest = column_peaks(dataset.x)
     if largest.max() > LARGE:
         model.units = torch.tensor(np.maximum(largest, 1), dtype=torch.float32)

@@ -115,7 +115,11 @@ class Call:
         for part, piece in zip(rows.parts, pieces, strict=True):
             if len(piece) and (piece[-1] == piece[0]).all() and (piece == piece[0]).all():
                 values.append(Fill(part.space, piece[:1].clone()))
-            elif part.space != Space.ARCS and part.kept is None and rows.sizes is not None:
+            elif (
+                part.space in (Space.NODES, Space.GRAPHS)
+                and part.kept is None
+                and rows.sizes is not None
+            ):
                 values.append(constant(piece.clone(), part.space))
             else:
                 raise NotUnderstood(f"{self.origin}, with a constant that differs by edge")

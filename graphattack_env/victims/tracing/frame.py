@@ -33,13 +33,20 @@ class Nodes(NamedTuple):
     size: int
     x: Tensor | None = None  # their features, if values are made from those
     graphs: Tensor | None = None  # the ascending number of each one's graph
+    pairs: Tensor | None = None  # (pairs, 2): those whose links are predicted
 
 
 class Frame:
     """Arcs are listed by their sinks: those that enter node v start at `offsets[v]`."""
 
-    def __init__(self, nodes: Nodes, sources: Tensor, offsets: Tensor) -> None:
-        self.nodes, self.sources, self.offsets = nodes, sources, offsets
+    def __init__(
+        self,
+        nodes: Nodes,
+        sources: Tensor,
+        offsets: Tensor,
+        given: Callable[[kinds.Given], Tensor] | None = None,
+    ) -> None:
+        self.nodes, self.sources, self.offsets, self.given = nodes, sources, offsets, given
         self.results: dict[Value, Tensor] = {}
 
     def run(self, schedule: Schedule) -> list[Tensor]:
@@ -67,12 +74,14 @@ class Frame:
                 return self[value.inputs[0]].index_select(0, self.groups(value.space))
             case kinds.Sum():
                 return self.sum(self[value.inputs[0]], value.inputs[0].space)
+            case kinds.MaskedSum():
+                return self.masked_sum(*value.inputs)
             case kinds.NeighbourSum():
                 return self.neighbour_sum(*value.inputs)
             case kinds.Degree():
                 return self.degrees(value.example)
             case kinds.NoArcs():
-                return self.no_arcs(value.example)
+                return self.no_arcs(value.example, *value.inputs)
             case kinds.Maximum():
                 return self.maximum(value)
             case kinds.Median():
@@ -81,9 +90,20 @@ class Frame:
                 return self[value.inputs[0]][self.arc_ids()]
             case kinds.Dense():
                 return self.dense(*(self[part] for part in value.inputs))
+            case kinds.AtEnd():
+                return self[value.inputs[0]][self.pairs[:, value.end]]
+            case kinds.Pairs():
+                return self.pairs
+            case kinds.Given() if self.given is not None:
+                return self.given(value)
         given = self.nodes.x if isinstance(value, kinds.Features) else self.nodes.graphs
         assert given is not None
         return given
+
+    @property
+    def pairs(self) -> Tensor:
+        assert self.nodes.pairs is not None
+        return self.nodes.pairs
 
     @cached_property
     def sinks(self) -> Tensor:
@@ -92,6 +112,8 @@ class Frame:
     def count(self, space: Space) -> int:
         if space == Space.GRAPHS:
             return int(self.groups(Space.NODES)[-1]) + 1
+        if space == Space.PAIRS:
+            return len(self.pairs)
         return len(self.sources) if space == Space.ARCS else self.nodes.size
 
     def groups(self, space: Space) -> Tensor:
@@ -126,10 +148,20 @@ class Frame:
     def neighbour_sum(self, value: Value, scale: Value | None = None) -> Tensor:
         return self._bag(*self.at_sources(value), None if scale is None else self[scale])
 
+    def masked_sum(self, value: Value, kept: Value, scale: Value | None = None) -> Tensor:
+        (rows, index), mask = self.at_sources(value), self[kept]
+        offsets = F.pad(mask.cumsum(0), (1, 0))[self.offsets].to(self.offsets.dtype)
+        places = mask.nonzero()[:, 0]
+        fewer = Frame(self.nodes, index.index_select(0, places), offsets)
+        return fewer._bag(
+            rows, fewer.sources, None if scale is None else self[scale].index_select(0, places)
+        )
+
     def degrees(self, like: Tensor) -> Tensor:
         return self.offsets.diff().to(like.dtype)
 
-    def no_arcs(self, like: Tensor) -> Tensor:
+    def no_arcs(self, like: Tensor, kept: Value | None = None) -> Tensor:
+        assert kept is None  # only relaxed programs have one
         return (self.offsets.diff() == 0).to(like.dtype)
 
     def maximum(self, value: kinds.Maximum) -> Tensor:

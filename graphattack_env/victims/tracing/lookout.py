@@ -13,7 +13,7 @@ from graphattack_env.victims.tracing.call import Call, located, tensors_in
 from graphattack_env.victims.tracing.recorder import READING, Recorder
 from graphattack_env.victims.tracing.roles import Matrix, NotUnderstood, Part
 from graphattack_env.victims.tracing.rules.messages import median
-from graphattack_env.victims.tracing.values import Space
+from graphattack_env.victims.tracing.values import Given, Space
 
 SHARING = {"__array__", "__dlpack__", "numpy"}
 LEAVING_TORCH = {
@@ -84,11 +84,13 @@ class Lookout(TorchFunctionMode):
             self._counted(role.rows.parts)
 
     def _counted(self, parts: tuple[Part, ...] | None) -> None:
-        is_of_edges = parts is None or any(part.space == Space.ARCS for part in parts)
+        is_of_edges = parts is None or any(
+            part.space != Space.NODES or isinstance(part.kept, Given) for part in parts
+        )
         if is_of_edges and not _is_the_users_call():
             return
         self.counts_edges = True
-        if parts is None or any(part.kept is not None for part in parts):
+        if parts is None or any(not isinstance(part.kept, Given | None) for part in parts):
             self.recorder.scene.doubts.append(located("counting the rows that a mask keeps"))
 
 

@@ -15,9 +15,11 @@ from graphattack_env.victims.tracing.values import (
     Entries,
     Fill,
     Gather,
+    Given,
     Space,
     Value,
     example_like,
+    in_order,
     is_filled_with,
     rewrite,
 )
@@ -184,12 +186,28 @@ def choose(condition: Value, chosen: Value, otherwise: Value) -> Value:
     return apply(aten.where.self, lifted(condition, chosen), chosen, otherwise)
 
 
+def among_given(value: Value) -> tuple[Value, Value] | None:
+    """The mask and the rows, for rows of arcs that are 0 wherever the user's graph has no arc."""
+    if name_of(value) != "where" or not is_filled_with(operand(value, "other"), 0):
+        return None
+    kept, rows = operand(value, "condition"), operand(value, "self")
+    while name_of(kept) == "reshape":
+        kept = kept.inputs[0]
+    is_a_mask = kept.space == rows.space == Space.ARCS and kept.example.ndim == 1
+    fits = rows.example.shape == value.example.shape and rows.example.dtype == value.example.dtype
+    steps = in_order([kept], lambda part: part.space != Space.ARCS)
+    is_given = any(isinstance(step, Given) and step.name is None for step in steps)
+    return (kept, rows) if is_a_mask and fits and is_given else None
+
+
 def of_reverse_arcs(value: Value) -> Value:
     """A value of arcs, with each arc's row swapped for that of its reverse."""
 
     def swapped(part: Value) -> Value:
         if isinstance(part, Gather):
             return replace(part, by=By.SINK if part.by == By.SOURCE else By.SOURCE)
+        if isinstance(part, Given):
+            return replace(part, reverse=not part.reverse)
         if isinstance(part, Entries):
             return replace(part, inputs=(apply(aten.t.default, part.inputs[0]),))
         return part

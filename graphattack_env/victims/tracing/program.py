@@ -53,9 +53,14 @@ class Program:
         ready = (guard._replace(value=self.ready([guard.value])[0]) for guard in guards)
         return [guard for guard in ready if guard.value.reach != STATIC]
 
+    def relaxed(self, tops_up: bool) -> Value:
+        if tops_up not in self._relaxed:
+            self._relaxed[tops_up] = self.ready([relaxed(self.recorded, tops_up)])[0]
+        return self._relaxed[tops_up]
+
     @cached_property
-    def relaxed(self) -> Value:
-        return self.ready([relaxed(self.recorded)])[0]
+    def _relaxed(self) -> dict[bool, Value]:
+        return {}
 
     @cached_property
     def steps(self) -> list[Value]:

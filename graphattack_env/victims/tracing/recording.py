@@ -1,14 +1,17 @@
 """Running a model once while its operations are followed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch_geometric import backend
 
+from graphattack_env.core.graph import Graph
 from graphattack_env.core.subgraph import Subgraph
-from graphattack_env.victims.calling import as_snapshots
+from graphattack_env.victims.calling import Inputs, as_snapshots
 from graphattack_env.victims.guard import inference
 from graphattack_env.victims.model import Model
 from graphattack_env.victims.outputs import LABELS
@@ -31,7 +34,9 @@ from graphattack_env.victims.tracing.scene import Scene
 from graphattack_env.victims.tracing.values import (
     By,
     Features,
+    Given,
     GraphNumbers,
+    Pairs,
     SnapshotNumbers,
     Space,
     Value,
@@ -39,17 +44,29 @@ from graphattack_env.victims.tracing.values import (
     gather,
 )
 
+MOST_LOOPS = 4
 TIE = 1e-4  # relative to the size of the scores
 
 
-def record(model: Model, subgraph: Subgraph, varies_x: bool) -> Program:
-    """With `varies_x` the features are no constant. Several graphs are followed as a batch."""
+def record(model: Model, graph: Graph, subgraph: Subgraph, varies_x: bool) -> Program:
+    """With `varies_x` the features are no constant. Several graphs are followed as a batch.
+
+    The program holds for edits of `graph`, of which the subgraph is a sample.
+    """
     inputs, nodes = model.inputs(subgraph, may_share=True), len(subgraph.nodes)
     if nodes < 2 or inputs.edge_index.shape[1] < 2:
         raise NotUnderstood("a graph without edges")
     batch = inputs.batch if subgraph.num_predictions > 1 else None
-    recorder = Recorder(Scene(Nodes(None, nodes, graphs=batch), inputs.x.device))
-    _assign_edges(recorder, inputs.edge_index, Part(Space.ARCS))
+    has_repeats = not graph.is_plain and len(graph.paired.arcs) > 2 * graph.num_edges
+    recorder = Recorder(Scene(Nodes(None, nodes, graphs=batch), inputs.x.device, has_repeats))
+    if graph.is_simple:
+        _assign_edges(recorder, inputs.edge_index, Part(Space.ARCS))
+    else:
+        _assign_given_edges(recorder, inputs, loops=len(graph.paired.loops))
+    if inputs.pairs is not None:
+        pairs = Pairs(Space.PAIRS, example_like([1, 2], inputs.pairs))
+        of_pairs = Rows.all_of(Space.PAIRS, subgraph.num_predictions)
+        recorder.assign(inputs.pairs, Rowed((pairs,), of_pairs, Layout(1)))
     of_nodes = Rows.all_of(Space.NODES, nodes)
     if varies_x:
         features = Features(Space.NODES, example_like([1, *inputs.x.shape[1:]], inputs.x))
@@ -81,10 +98,37 @@ def _assign_edges(recorder: Recorder, edge_index: Tensor, part: Part) -> None:
     recorder.assign(edge_index, Rowed((ends,), Rows((part,), (count,), count), Layout(1)))
 
 
+def _assign_given_edges(recorder: Recorder, inputs: Inputs, loops: int) -> None:
+    """Some of the slots, shuffled among up to so many `loops` at each node."""
+    if loops > MOST_LOOPS:
+        raise NotUnderstood(f"a node with over {MOST_LOOPS} loops")
+    ids, count = recorder.scene.ids, inputs.edge_index.shape[1]
+
+    def given(name: str | None, like: Tensor) -> tuple[Value, ...]:
+        example = example_like([1, *like.shape[1:]], like)
+        of_loops = (Given(Space.NODES, example, name=name, copy=copy) for copy in range(loops))
+        return Given(Space.ARCS, example, name=name), *of_loops
+
+    masks = given(None, inputs.edge_index.new_zeros(1, dtype=torch.bool))
+    parts = tuple(Part(mask.space, mask) for mask in masks)
+    rows = Rows(parts, None, count, ("as given",)) if loops else Rows(parts, (count,), count)
+    ends = [[gather(ids, By.SOURCE), gather(ids, By.SINK)], *[[ids, ids]] * loops]
+    stacked = tuple(apply(aten.stack.default, pair, 1) for pair in ends)
+    recorder.assign(inputs.edge_index, Rowed(stacked, rows, Layout(1)))
+    for name, tensor in inputs.values.items():
+        recorder.assign(tensor, Rowed(given(name, tensor), rows))
+
+
 def _program(
     model: Model, recorder: Recorder, run: Callable[[], Any], subgraph: Subgraph
 ) -> Program:
-    with inference(list(model.modules)), torch.no_grad(), Lookout(recorder) as lookout, recorder:
+    with (
+        inference(list(model.modules)),
+        _without_heuristics(),
+        torch.no_grad(),
+        Lookout(recorder) as lookout,
+        recorder,
+    ):
         returned = run()
     if recorder.refusal is not None:
         raise recorder.refusal
@@ -103,11 +147,22 @@ def _program(
     )
 
 
+@contextmanager
+def _without_heuristics() -> Iterator[None]:
+    """PyG's relational layers count the edges of each type, only to choose between two kernels."""
+    setting, backend.use_segment_matmul = backend.use_segment_matmul, False
+    try:
+        yield
+    finally:
+        backend.use_segment_matmul = setting
+
+
 def _output(recorder: Recorder, scores: Tensor, rows: int) -> Value:
     role = recorder.role(scores)
     if not isinstance(role, Rowed | Whole):
         raise NotUnderstood("an output that torch does not make from the edges")
-    if isinstance(role, Rowed) and role.rows.is_fixed and role.rows.count == rows:
+    is_of_pairs = isinstance(role, Rowed) and role.rows == Rows.all_of(Space.PAIRS, rows)
+    if isinstance(role, Rowed) and (role.rows.is_fixed or is_of_pairs) and role.rows.count == rows:
         return shaped(role.values[0], (role.values[0].width,))
     call = Call(aten.reshape.default, {}, scores, recorder.scene, recorder.role)
     return apply(aten.reshape.default, call.whole(scores), [rows, -1])

@@ -11,9 +11,11 @@ from torch import Tensor
 
 from graphattack_env.victims.operators import EdgeOperator
 from graphattack_env.victims.tracing.frame import Frame, Nodes, column
+from graphattack_env.victims.tracing.masks import with_outer_masks
 from graphattack_env.victims.tracing.operation import (
     DIVISIONS,
     Slot,
+    among_given,
     apply,
     aten,
     lifted,
@@ -21,11 +23,13 @@ from graphattack_env.victims.tracing.operation import (
     name_of,
     operand,
     plus,
+    times,
 )
 from graphattack_env.victims.tracing.values import (
     Apply,
     By,
     Gather,
+    Given,
     Maximum,
     NoArcs,
     SnapshotNumbers,
@@ -49,15 +53,30 @@ class Shift(Maximum):
     """The maximum that a softmax subtracts from its scores: that of the arcs with any weight."""
 
 
-def relaxed(output: Value) -> Value:
-    """The same on whole edges, with slopes that say what a whole flip would do."""
+def relaxed(output: Value, tops_up: bool) -> Value:
+    """The same on whole edges, with slopes that say what a whole flip would do.
+
+    With `tops_up`, that holds only if a node that no arc enters sends nothing.
+    """
+    output = rewrite([output], with_outer_masks)[0]
     maxima = (_shift_in(value) for value in in_order([output]))
     shifts: dict[Value, Value] = {
         found: Shift(found.space, found.example, found.inputs, with_default=found.with_default)
         for found in maxima
         if found is not None
     }
-    return rewrite(substituted([output], shifts), lambda value: _never_empty(_capped(value)))[0]
+
+    def smoothed(value: Value) -> Value:
+        value = _capped(value)
+        return _never_empty(value) if tops_up or _is_a_share(value) else value
+
+    return rewrite(substituted([output], shifts), smoothed)[0]
+
+
+def _is_a_share(value: Value) -> bool:
+    """Whether it divides a sum over arcs, or the arcs' own numbers, which are 0 without arcs."""
+    top = operand(value, "self") if name_of(value) == "div" else None
+    return isinstance(top, Value) and (top.space == Space.ARCS or _is_zero_without_arcs(top))
 
 
 def _shift_in(value: Value) -> Maximum | None:
@@ -65,8 +84,8 @@ def _shift_in(value: Value) -> Maximum | None:
     if name_of(value) != "exp" or value.space != Space.ARCS or name_of(value.inputs[0]) != "sub":
         return None
     found = operand(value.inputs[0], "other")
-    while isinstance(found, Gather) or name_of(found) in ("expand", "reshape"):
-        found = found.inputs[0]
+    while isinstance(found, Gather) or name_of(found) in ("expand", "reshape", "where"):
+        found = operand(found, "self") if name_of(found) == "where" else found.inputs[0]
     return found if isinstance(found, Maximum) else None
 
 
@@ -100,9 +119,13 @@ def _never_empty(value: Value) -> Value:
 def _topped_up(value: Value) -> Value | None:
     """With `NoArcs` added to the sum over arcs that it stands for, if it stands for one."""
     is_a_length = name_of(value) == "linalg_vector_norm" and _is_zero_without_arcs(value.inputs[0])
-    if is_a_length or (isinstance(value, Sum) and value.space == Space.NODES):
-        empty = lifted(NoArcs(Space.NODES, example_like([1], value.example)), value)
-        return plus(value, empty)
+    if is_a_length or _is_a_sum(value):
+        return plus(
+            value, _no_arcs(_first_factor(value.inputs[0]) if is_a_length else value, value)
+        )
+    if name_of(value) == "add" and len(value.inputs) == 2 and _has_given_loops(*value.inputs):
+        has_no_loop = apply(aten.eq.Scalar, value.inputs[1], 0)
+        return plus(value, times(_no_arcs(value.inputs[0], value), has_no_loop))
     added = operand(value, "other") if name_of(value) == "add" else None
     is_nudged = isinstance(added, int | float) and abs(added) < TINY
     is_passed_on = name_of(value) in PASSING_ON and len(value.inputs) == 1
@@ -113,10 +136,34 @@ def _topped_up(value: Value) -> Value | None:
     return inner and replace(value, inputs=(inner,))
 
 
-def _is_zero_without_arcs(value: Value) -> bool:
+def _no_arcs(total: Value, like: Value) -> Value:
+    """For the arcs that a `Sum` is over."""
+    masked = among_given(total.inputs[0])
+    return lifted(
+        NoArcs(Space.NODES, example_like([1], like.example), masked[:1] if masked else ()), like
+    )
+
+
+def _is_a_sum(value: Value) -> bool:
+    return isinstance(value, Sum) and value.space == Space.NODES
+
+
+def _has_given_loops(total: Value, loops: Value) -> bool:
+    """Whether the two are a sum over arcs, and the same for the loops that some nodes have."""
+    kept = operand(loops, "condition") if name_of(loops) == "where" else None
+    while kept is not None and name_of(kept) == "reshape":
+        kept = kept.inputs[0]
+    return _is_a_sum(total) and isinstance(kept, Given)
+
+
+def _first_factor(value: Value) -> Value:
     while name_of(value) in ("div", "mul", "reshape"):
         value = value.inputs[0]
-    return isinstance(value, Sum) and value.space == Space.NODES
+    return value
+
+
+def _is_zero_without_arcs(value: Value) -> bool:
+    return _is_a_sum(_first_factor(value))
 
 
 class RelaxedFrame(Frame):
@@ -179,7 +226,7 @@ class RelaxedFrame(Frame):
         degrees = self.adjacency.recorded(self._bag(ones, self.sources), ones)[:, 0]
         return degrees.to(like.dtype) if like.is_floating_point() else degrees
 
-    def no_arcs(self, like: Tensor) -> Tensor:
+    def no_arcs(self, like: Tensor, kept: Value | None = None) -> Tensor:
         """The chance of that, if weights were chances."""
         ones = self.weights.new_ones(self.nodes.size)
         chances = ones.scatter_reduce(0, self.sinks, 1 - self.weights, "prod")
@@ -209,7 +256,7 @@ class RelaxedFrame(Frame):
             floor = torch.where(has_a_rival, 0, -torch.inf)[self.sinks].to(rows)
             effects = (rows - top[self.sinks]).clamp_(min=column(floor, rows))
             effects[is_present] = _leads(present, sinks, top, default, value.with_default)
-            effects = effects.nan_to_num_(0, 0, 0).mul_(column(kept, rows))
+            effects = effects.nan_to_num_(0, 0, 0)
         index = torch.arange(len(rows), device=rows.device)
         return top + super()._bag(effects, index, (weights - 1.0 * is_present).to(rows.dtype))
 

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from torch import Tensor
 
-from graphattack_env.victims.tracing.operation import Layout
+from graphattack_env.victims.tracing.operation import Layout, of_reverse_arcs
 from graphattack_env.victims.tracing.values import Space, Value
 
 
@@ -37,7 +37,7 @@ class Rows:
     def is_fixed(self) -> bool:
         """Whether they are all nodes or all graphs in order, so that no edit changes them."""
         is_plain = len(self.parts) == 1 and self.parts[0].kept is None and not self.order
-        return is_plain and self.parts[0].space != Space.ARCS
+        return is_plain and self.parts[0].space in (Space.NODES, Space.GRAPHS)
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,13 @@ class Matrix:
     diagonal: Value
     background: Tensor  # the entry of every other pair
     stored: tuple[Part, ...] | None = None  # the entries that its sparse form lists, if known
+
+    def transposed(self) -> "Matrix":
+        def turned(part: Part) -> Part:
+            return part._replace(kept=part.kept and of_reverse_arcs(part.kept))
+
+        stored = self.stored and tuple(map(turned, self.stored))
+        return Matrix(of_reverse_arcs(self.arcs), self.diagonal, self.background, stored)
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,8 @@ class Meaning(Enum):
     SINK = "each arc's sink"
     NODE = "each node itself"
     GRAPH = "each node's graph"
+    FIRST = "each pair's first node"
+    SECOND = "each pair's second node"
     ENTRY = "each arc's place in a flattened matrix, in the row of its sink"
     TRANSPOSED_ENTRY = "the same in the row of its source"
     DIAGONAL_ENTRY = "the same for each node's loop"
@@ -46,6 +48,7 @@ class Meaning(Enum):
 class Scene:
     nodes: Nodes
     device: torch.device
+    has_repeats: bool = False  # whether two arcs may join the same nodes in the same direction
     guards: list[Guard] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)  # why the values may hold for this graph alone
     _meanings: dict[Value, Meaning | None] = field(default_factory=dict)
@@ -93,6 +96,8 @@ class Scene:
                 Meaning.ENTRY: sinks * size + sources,
                 Meaning.TRANSPOSED_ENTRY: sources * size + sinks,
             }
+        if value.space == Space.PAIRS:
+            known = {Meaning.FIRST: sources, Meaning.SECOND: sinks}
         fitting = (
             m for m, numbers in known.items() if numbers is not None and (found == numbers).all()
         )
@@ -114,11 +119,19 @@ class Scene:
 
     @cached_property
     def _probes(self) -> list[Frame]:
-        """Arcs that leave and enter every node once: one step along a random cycle, and two."""
+        """Arcs that leave and enter every node once: one step along a random cycle, and two.
+
+        They serve as the pairs too.
+        """
         cycle = torch.randperm(self.nodes.size, generator=torch.Generator().manual_seed(0))
         sources = torch.empty_like(cycle).index_put((cycle,), cycle.roll(1)).to(self.device)
         offsets = torch.arange(self.nodes.size + 1, device=self.device)
-        return [Frame(self.nodes, others, offsets) for others in (sources, sources[sources])]
+        return [
+            Frame(
+                self.nodes._replace(pairs=torch.stack([others, offsets[:-1]], 1)), others, offsets
+            )
+            for others in (sources, sources[sources])
+        ]
 
 
 def _mixes_ends(value: Value) -> bool:

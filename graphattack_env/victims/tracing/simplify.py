@@ -7,6 +7,7 @@ import torch
 
 from graphattack_env.victims.tracing.frame import Frame, Nodes, Schedule
 from graphattack_env.victims.tracing.operation import (
+    among_given,
     apply,
     aten,
     choose,
@@ -24,18 +25,22 @@ from graphattack_env.victims.tracing.values import (
     Degree,
     Fill,
     Gather,
+    MaskedSum,
     NeighbourSum,
     Space,
     Sum,
     Value,
     constant,
     example_like,
+    fill,
     gather,
     in_order,
     is_filled_with,
     rewrite,
     substituted,
 )
+
+STORABLE = (Space.NODES, Space.GRAPHS, Space.WHOLE)
 
 
 class Factors(NamedTuple):
@@ -64,7 +69,7 @@ def with_tables(outputs: list[Value], nodes: int, tables: dict[Value, Value]) ->
 
 
 def _is_static(value: Value) -> bool:
-    return isinstance(value, Apply) and value.space != Space.ARCS and value.reach == STATIC
+    return isinstance(value, Apply) and value.space in STORABLE and value.reach == STATIC
 
 
 def _hoisted(value: Value) -> Value:
@@ -90,6 +95,8 @@ def _fused(value: Value) -> Value:
     if not isinstance(value, Sum) or value.space != Space.NODES:
         return value
     (messages,) = value.inputs
+    if (found := among_given(messages)) is not None:
+        return _as_masked_sum(*found) or value
     if isinstance(messages, Fill):
         degree = Degree(Space.NODES, example_like([1], value.example))
         is_count = is_filled_with(messages, 1) and messages.example.ndim == 1
@@ -99,18 +106,38 @@ def _fused(value: Value) -> Value:
     return _as_factors(messages) or _as_scaled_rows(messages) or value
 
 
+def _as_masked_sum(kept: Value, messages: Value) -> Value | None:
+    """The same for those arcs alone that the user's graph has."""
+    if isinstance(messages, Fill):
+        return MaskedSum(Space.NODES, messages.example, (_on_nodes(messages), kept))
+    if not messages.example.is_floating_point():
+        return None
+    source, sink = _factors(messages) or (None, None)
+    if source is None:
+        scaled = _as_scaled_rows(messages)
+        return scaled and MaskedSum(
+            Space.NODES, scaled.example, (scaled.inputs[0], kept, scaled.inputs[1])
+        )
+    total = MaskedSum(Space.NODES, source.example, (source, kept))
+    ones = fill(Space.NODES, 1, example_like([1], total.example))
+    return _times_sink(total, sink, MaskedSum(Space.NODES, ones.example, (ones, kept)))
+
+
+def _times_sink(total: Value, sink: Value | None, degree: Value) -> Value:
+    """A node without arcs may have an infinite factor, which none of its messages would meet."""
+    if sink is None:
+        return total
+    finite = apply(aten.nan_to_num.default, sink, 0, 0, 0)
+    return times(total, choose(apply(aten.gt.Scalar, degree, 0), sink, finite))
+
+
 def _as_factors(messages: Value) -> Value | None:
     """The sink's factor is the same in each of its messages, so it may come after their sum."""
     source, sink = _factors(messages) or (None, None)
     if source is None:
         return None
     total = NeighbourSum(Space.NODES, source.example, (source,))
-    if sink is None:
-        return total
-    # A node without arcs may have an infinite factor, which none of its messages would meet.
-    degree = Degree(Space.NODES, example_like([1], total.example))
-    finite = apply(aten.nan_to_num.default, sink, 0, 0, 0)
-    return times(total, choose(apply(aten.gt.Scalar, degree, 0), sink, finite))
+    return _times_sink(total, sink, Degree(Space.NODES, example_like([1], total.example)))
 
 
 def _as_scaled_rows(messages: Value) -> Value | None:

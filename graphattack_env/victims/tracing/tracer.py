@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from graphattack_env.core.arcs import EditedArcs
 from graphattack_env.core.features import MAX_DENSE_CELLS
-from graphattack_env.core.flips import edge_flips, no_flips
-from graphattack_env.core.graph import Graph
+from graphattack_env.core.flips import edge_flips, flipped_pairs, no_flips, pair_keys
+from graphattack_env.core.graph import Graph, are_joined
 from graphattack_env.core.progress import working
 from graphattack_env.core.subgraph import Subgraph
 from graphattack_env.data.dataset import Dataset
@@ -22,6 +23,7 @@ from graphattack_env.victims.tracing.recording import record, record_history
 from graphattack_env.victims.tracing.roles import NotUnderstood
 from graphattack_env.victims.tracing.values import Constant, Space
 
+PAIRS = 13  # that a link model is asked about while it is followed; one more the next time
 FOLLOWING = "Following the model's operations"
 
 
@@ -70,7 +72,9 @@ class Tracer(ABC):
         if varies_x and math.prod(self.model.x.shape) > MAX_DENSE_CELLS:
             raise NotUnderstood("more features than can be held dense")
         if subgraph.snapshots is None:
-            return record(self.model, subgraph, varies_x)
+            return record(self.model, self.dataset.graph, subgraph, varies_x)
+        if not self.dataset.graph.is_simple:
+            raise NotUnderstood("a history with loops, repeats or one-way arcs")
         return record_history(self.model, subgraph)
 
 
@@ -83,7 +87,7 @@ class OneGraphTracer(Tracer):
     """
 
     def holds_for(self, gained: int) -> bool:
-        """For graphs with that many more edges than the clean one."""
+        """For graphs with that many more edges than the clean one, or arcs if it is not simple."""
         assert self.program is not None
         if gained not in self._checked:
             is_needed = self.program.counts_edges or not is_huge(self.dataset.graph)
@@ -99,9 +103,9 @@ class OneGraphTracer(Tracer):
     def _record(self) -> Program:
         graph = self.dataset.graph
         if is_huge(graph):
-            program = self._recorded(few_edges(graph), self.varies_x)
+            program = self._recorded(few_edges(self.dataset.task), self.varies_x)
             if not program.counts_edges:
-                return self._compared(program, partial(few_edges, graph, more=True))
+                return self._compared(program, partial(few_edges, self.dataset.task, more=True))
         program = self._recorded(self._all(0), self.varies_x)
         return self._compared(program, partial(self._all, 1 if _has_room(graph) else -1))
 
@@ -113,7 +117,7 @@ class OneGraphTracer(Tracer):
     def _repeats(self, program: Program, other: Callable[[], Subgraph]) -> bool:
         try:
             with working(FOLLOWING):
-                again = record(self.model, other(), self.varies_x)
+                again = record(self.model, self.dataset.graph, other(), self.varies_x)
         except Exception:  # the plain model answers for such graphs
             return False
         return again.key == program.key and again.doubt is None
@@ -121,7 +125,16 @@ class OneGraphTracer(Tracer):
     def _all(self, gained: int) -> Subgraph:
         flips = _quiet_flips(self.dataset.graph, gained) if gained else no_flips()
         graph = replace(self.dataset.graph)  # a twin, so that its list of arcs is not kept
-        return Subgraph(np.arange(graph.parts[1]), graph.edge_index(graph.nodes_in(0), flips))
+        arcs = (
+            graph.edited_arcs(graph.nodes_in(0), flips)
+            if graph.is_simple
+            else _one_way(graph, flips)
+        )
+        cases = np.arange(PAIRS + (gained != 0)) % self.dataset.task.num_cases
+        pairs = self.dataset.task.pairs_of(cases)
+        return Subgraph(
+            np.arange(graph.parts[1]), arcs.ends, pairs=pairs, values=graph.values_of(arcs)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,7 +162,7 @@ class CaseTracer(Tracer):
         subgraph = self.dataset.subgraph(cases)
         if subgraph.edge_index.size or len(nodes) < 2:
             return subgraph
-        return self.dataset.subgraph(cases, edge_flips(nodes[:2]))
+        return self.dataset.subgraph(cases, self.dataset.graph.flips(nodes[:2]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,11 +199,12 @@ TRACERS: dict[str, type[Tracer]] = {
     "node": OneGraphTracer,
     "graph": ManyGraphsTracer,
     "link": CaseTracer,
+    "static-link": OneGraphTracer,
 }
 
 
 def tracer_for(model: Model, dataset: Dataset) -> Tracer:
-    return TRACERS[dataset.task.labels](model, dataset)
+    return TRACERS[dataset.task.name](model, dataset)
 
 
 def _attempted(recording: Callable[[], Program]) -> Program | str:
@@ -211,6 +225,16 @@ def _has_room(graph: Graph) -> bool:
     return 2 * graph.num_edges < graph.num_nodes * (graph.num_nodes - 1)
 
 
+def _one_way(graph: Graph, flips: np.ndarray) -> EditedArcs:
+    """The arcs of one graph, with one more or one fewer between the nodes of each flip."""
+    pairs = flipped_pairs(flips)
+    is_joined = are_joined(graph.adjacency, pairs)
+    arcs = graph.arcs.edited(range(1), pairs[:0], pairs[~is_joined], directed=True)
+    keys, firsts = np.unique(pair_keys(arcs.ends.T), return_index=True)
+    gone = firsts[np.isin(keys, pair_keys(pairs[is_joined]))]
+    return arcs.taking(np.delete(np.arange(len(arcs.ids)), gone))
+
+
 def _quiet_flips(graph: Graph, gained: int) -> np.ndarray:
     """Additions or removals at nodes of middling degree, which are unlikely to move a maximum."""
     rng, middle = np.random.default_rng(0), max(2, np.median(graph.degrees))
@@ -219,7 +243,7 @@ def _quiet_flips(graph: Graph, gained: int) -> np.ndarray:
     else:
         drawn = rng.integers(graph.num_nodes, size=(1000 + 50 * gained, 2))
         pairs = np.unique(np.sort(drawn), axis=0)
-        pairs = pairs[(pairs[:, 0] < pairs[:, 1]) & ~graph.has_edges(pairs)]
+        pairs = pairs[(pairs[:, 0] < pairs[:, 1]) & ~are_joined(graph.adjacency, pairs)]
     pairs = rng.permutation(pairs)
     oddness = np.abs(graph.degrees[pairs] - middle).sum(axis=1)
     if len(pairs) < abs(gained):

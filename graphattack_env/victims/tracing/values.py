@@ -1,7 +1,8 @@
 """A model's forward pass as expressions that hold for any edges.
 
-A value has a row for each node, arc or graph, along its first axis. The graph is simple and
-undirected, so each arc has a reverse. Loops that a model adds are rows of nodes.
+A value has a row for each node, arc, graph or scored pair, along its first axis. Each arc has a
+reverse, and loops are rows of nodes. Where the user's graph is not simple, arcs are the slots of
+`core.pairing`, and a mask says which of them hold an arc.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -21,6 +22,7 @@ class Space(Enum):
     NODES = "nodes"
     ARCS = "arcs"
     GRAPHS = "graphs"
+    PAIRS = "pairs"  # of nodes, whose links are predicted
     WHOLE = "whole"  # no rows: a tensor of a fixed shape, any part of which may depend on anything
 
 
@@ -97,6 +99,35 @@ class SnapshotNumbers(Value):
         return 0
 
 
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Given(Value):
+    """Whether the user's graph has an arc in each slot, or a loop at each node; or its values."""
+
+    name: str | None = None  # the key of those values
+    reverse: bool = False  # of the arc that runs the other way
+    copy: int = 0  # which of a node's loops
+
+    def details(self) -> object:
+        return self.name, self.reverse, self.copy
+
+    def reach_from_inputs(self) -> int:
+        return 0
+
+
+class Pairs(Value):
+    """The model's `edge_label_index`."""
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class AtEnd(Value):
+    """For each pair, the row of its first node or of its second."""
+
+    end: int
+
+    def details(self) -> object:
+        return self.end
+
+
 class GraphNumbers(Value):
     """The model's `batch`."""
 
@@ -147,7 +178,7 @@ class Degree(Aggregate):
 
 
 class NoArcs(Aggregate):
-    """1 for a node that no arc enters, and otherwise 0."""
+    """1 for a node that no arc enters, and otherwise 0. Its input, if any, says which arcs count."""
 
 
 class NeighbourSum(Aggregate):
@@ -156,6 +187,10 @@ class NeighbourSum(Aggregate):
     def reach_from_inputs(self) -> int:
         reach = self.inputs[0].reach
         return max(super().reach_from_inputs(), reach + 1)
+
+
+class MaskedSum(NeighbourSum):
+    """The same over the arcs that its second input marks. The number of each arc comes third."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

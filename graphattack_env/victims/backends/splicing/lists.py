@@ -190,6 +190,7 @@ def list_side_by_side(
     stops: np.ndarray,
     batch: np.ndarray,
     sources: np.ndarray,
+    slots: np.ndarray,
     offsets: np.ndarray,
 ) -> None:
     """All arcs of some ranges of nodes, each under its flips, numbered one range after another."""
@@ -201,6 +202,7 @@ def list_side_by_side(
                 source = neighbour(graph, flips, node, i)
                 if source >= 0:
                     sources[count] = source + shift
+                    slots[count] = graph.indptr[node] + i if i < clean_degree(graph, node) else NEW
                     count += 1
             row += 1
             offsets[row] = count

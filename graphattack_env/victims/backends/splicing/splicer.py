@@ -8,10 +8,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from graphattack_env.core.flips import is_edge, is_feature, keep_in_batch, touched_nodes
+from graphattack_env.core.flips import is_edge, is_feature, keep_in_batch, no_flips, touched_nodes
 from graphattack_env.core.graph import Graph
 from graphattack_env.core.nodeset import workspace
 from graphattack_env.data.tensors import in_layout, rows_of
+from graphattack_env.victims.backends.splicing.given import (
+    ListedArcs,
+    Listing,
+    flips_of_slots,
+    slots_of,
+)
 from graphattack_env.victims.backends.splicing.lists import NODES, Places, StageLists, list_stages
 from graphattack_env.victims.backends.splicing.stage import (
     Stage,
@@ -19,6 +25,7 @@ from graphattack_env.victims.backends.splicing.stage import (
     from_constants,
     unedited,
 )
+from graphattack_env.victims.inputs import ValueForm
 from graphattack_env.victims.tracing.frame import Schedule
 from graphattack_env.victims.tracing.values import (
     STATIC,
@@ -47,8 +54,9 @@ class Changed(NamedTuple):
 class Splicer:
     """It keeps queries' rows in its tables, so only one thread at a time may use it."""
 
-    def __init__(self, outputs: list[Value], graph: Graph, x: Tensor) -> None:
-        self.outputs, self.graph, self.x = outputs, graph, x
+    def __init__(self, outputs: list[Value], graph: Graph, x: Tensor, form: ValueForm) -> None:
+        self.outputs, self.graph, self.x, self.form = outputs, graph, x, form
+        self.adjacency = slots_of(graph)
         self.depth, steps = max(value.reach for value in outputs), in_order(outputs)
         self.stored = list(dict.fromkeys([*_read_later(steps), *outputs]))
         self.of_arcs = dict.fromkeys(_worth_keeping(steps))
@@ -70,14 +78,16 @@ class Splicer:
             batch if (batch[is_feature(batch)].size == 0) else keep_in_batch(batch, is_edge(batch))
         )
         sets, counts = workspace(self.graph.num_nodes)[0], np.empty_like(self.lists.counts)
-        start = 0
+        start, of_slots = 0, flips_of_slots(self.graph, edges)
         while start < len(targets):
-            rest = targets[start:], edges[start:], edited[start:]
-            taken = list_stages(self.graph.adjacency, *rest, self.lists, sets, counts)
+            rest = targets[start:], of_slots[start:], edited[start:]
+            taken = list_stages(self.adjacency, *rest, self.lists, sets, counts)
             if not taken:
                 self._make_room(2 * (self.lists.offsets.shape[1] - 1))
                 continue
-            rows = self._run(counts.tolist(), batch[start : start + taken])
+            rows = self._run(
+                counts.tolist(), batch[start : start + taken], edges[start : start + taken]
+            )
             nodes, owners = (
                 self.lists.nodes.ids[-1, : len(rows)],
                 self.lists.queries[-1, : len(rows)],
@@ -110,7 +120,7 @@ class Splicer:
             self.tables[value] = table
 
     def _fill_tables(self) -> None:
-        indptr = self.graph.adjacency.indptr
+        indptr = self.adjacency.indptr
         for value in self.of_arcs:
             self.tables[value] = value.example.new_empty(indptr[-1], *value.example.shape[1:])
             for start, stop, frame in self._clean_frames(_room_for(in_order([value]))):
@@ -125,7 +135,7 @@ class Splicer:
 
     def _clean_frames(self, room: int) -> Iterator[tuple[int, int, StageFrame]]:
         """A range of nodes at a time, so that no message is ever held for all arcs."""
-        indptr, indices = self.graph.adjacency
+        indptr, indices = self.adjacency
         work = indptr + np.arange(len(indptr))
         cuts = np.unique([*np.searchsorted(work, np.arange(0, work[-1], room)), len(work) - 1])
         for start, stop in itertools.pairwise(cuts):
@@ -133,9 +143,15 @@ class Splicer:
             arcs = np.arange(indptr[start], indptr[stop], dtype=np.int32)
             offsets = (indptr[start : stop + 1] - indptr[start]).astype(np.int32)
             stage = Stage(unedited(nodes), unedited(indices[arcs]), arcs, offsets)
-            yield start, stop, StageFrame(self.tables, stage, self.x.device)
+            yield start, stop, self._frame(stage, np.zeros_like(nodes), no_flips()[None])
 
-    def _run(self, counts: list[list[int]], batch: np.ndarray) -> Tensor:
+    def _frame(self, stage: Stage, queries: np.ndarray, edges: np.ndarray) -> StageFrame:
+        listing = Listing(stage.nodes.ids, queries, stage.offsets, stage.sources.ids, stage.arcs)
+        given = ListedArcs(self.graph, self.form, listing, edges)
+        return StageFrame(self.tables, stage, self.x.device, given)
+
+    def _run(self, counts: list[list[int]], batch: np.ndarray, edges: np.ndarray) -> Tensor:
+        """`edges` is the batch without its feature flips."""
         lists, results = self.lists, []
         for stage, (schedule, (count, arcs)) in enumerate(zip(self.stages, counts, strict=True)):
             if not count:
@@ -145,7 +161,7 @@ class Splicer:
             listed = Stage(
                 nodes, sources, lists.arcs[stage, :arcs], lists.offsets[stage, : count + 1]
             )
-            frame = StageFrame(self.tables, listed, self.x.device)
+            frame = self._frame(listed, lists.queries[stage, :count], edges)
             if self.reads_x and not stage:
                 x = self._edited_features(nodes.ids, lists.queries[0, :count], batch)
                 frame.nodes = frame.nodes._replace(x=x)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from graphattack_env.core.arcs import NEW
+from graphattack_env.victims.backends.splicing.given import ListedArcs
 from graphattack_env.victims.backends.splicing.lists import FAR, Places
 from graphattack_env.victims.tracing.frame import Frame, Nodes, Schedule
 from graphattack_env.victims.tracing.values import STATIC, Constant, Fill, Space, Value
@@ -41,11 +42,17 @@ class _Lookup:
 
 
 class StageFrame(Frame):
-    def __init__(self, tables: dict[Value, Tensor], stage: Stage, device: torch.device) -> None:
+    def __init__(
+        self,
+        tables: dict[Value, Tensor],
+        stage: Stage,
+        device: torch.device,
+        given: ListedArcs | None = None,
+    ) -> None:
         self.tables, self.stage, self.device = tables, stage, device
         self.own, self.neighbours = _Lookup(stage.nodes, device), _Lookup(stage.sources, device)
         ids, offsets = self.own.index(STATIC), torch.from_numpy(stage.offsets).to(device)
-        super().__init__(Nodes(ids, len(ids)), self.neighbours.index(STATIC), offsets)
+        super().__init__(Nodes(ids, len(ids)), self.neighbours.index(STATIC), offsets, given)
 
     def __getitem__(self, value: Value) -> Tensor:
         if value not in self.results and value.space == Space.ARCS:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from graphattack_env.victims.tracing.call import Call
 from graphattack_env.victims.tracing.operation import apply, aten, of_reverse_arcs
-from graphattack_env.victims.tracing.roles import Padded, Previous, Role
+from graphattack_env.victims.tracing.roles import NotUnderstood, Padded, Previous, Role
 from graphattack_env.victims.tracing.scene import Meaning
 from graphattack_env.victims.tracing.values import Space, Value, fill, truth
 
@@ -41,6 +41,8 @@ def firsts(call: Call) -> list[Role] | None:
     previous = call.role(call["other"])
     if call.name != "gt" or not isinstance(previous, Previous):
         return None
+    if call.scene.has_repeats:
+        raise NotUnderstood("merging repeated edges")
     keys = previous.keys
     meanings = [call.scene.meaning(value) for value in keys.values]
     is_sorted = keys.rows.order[1:] == ((*keys.values, False),)

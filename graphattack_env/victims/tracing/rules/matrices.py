@@ -17,7 +17,16 @@ from graphattack_env.victims.tracing.operation import (
     plus,
     shaped,
 )
-from graphattack_env.victims.tracing.roles import Matrix, Part, Pointers, Role, Rowed, Rows, Whole
+from graphattack_env.victims.tracing.roles import (
+    Matrix,
+    NotUnderstood,
+    Part,
+    Pointers,
+    Role,
+    Rowed,
+    Rows,
+    Whole,
+)
 from graphattack_env.victims.tracing.rules.lists import settled
 from graphattack_env.victims.tracing.rules.messages import Messages, messages_of
 from graphattack_env.victims.tracing.rules.rowwise import COPIES, RESHAPES, new_order
@@ -155,16 +164,23 @@ def _written(
         if meanings not in ROW_ENDS:
             return None
         parts.append(messages_of(part, value, ROW_ENDS[meanings]))
+    if call.scene.has_repeats and not all(part.have_arrived for part in parts):
+        raise NotUnderstood("an adjacency matrix of repeated edges")
 
     def write(old: Value, new: Messages) -> Value:
         return choose(new.kept, plus(old, new.value) if adds else new.value, old)
 
     arcs = reduce(write, [part for part in parts if not part.have_arrived], matrix.arcs)
     diagonal = reduce(write, [part for part in parts if part.have_arrived], matrix.diagonal)
-    stored = tuple(Part(part.value.space) for part in parts)
-    is_simple = len(set(stored)) == len(stored) and all(part.kept is None for part in rows.parts)
-    is_known = is_simple and call.result.layout != torch.strided
+    stored = _stored(parts)
+    is_known = call.result.layout != torch.strided
     return [Matrix(arcs, diagonal, matrix.background, stored if is_known else None)]
+
+
+def _stored(parts: list[Messages]) -> tuple[Part, ...] | None:
+    """The entries that a sparse matrix lists, if none comes twice."""
+    stored = tuple(Part(m.value.space, None if isinstance(m.kept, Fill) else m.kept) for m in parts)
+    return stored if len({part.space for part in stored}) == len(stored) else None
 
 
 def rearranged(call: Call) -> list[Role] | None:
@@ -178,7 +194,7 @@ def rearranged(call: Call) -> list[Role] | None:
     if call.name in ("permute", "t", "transpose"):
         order = [axis for axis in new_order(call, tensor) if axis in long_axes(tensor)]
         is_swapped = order != sorted(order)
-        return [replace(matrix, arcs=of_reverse_arcs(matrix.arcs)) if is_swapped else matrix]
+        return [matrix.transposed() if is_swapped else matrix]
     if call.name in {*COPIES, *RESHAPES, *CONVERSIONS, "_to_copy", "expand", "select"}:
         dtype = call.result.dtype
         is_sparse = torch.strided not in (tensor.layout, call.result.layout)

@@ -11,12 +11,13 @@ from graphattack_env.victims.tracing.operation import (
     Layout,
     Operation,
     Slot,
+    among_given,
     applied,
     apply,
     aten,
     cast,
+    choose,
     lifted,
-    of_reverse_arcs,
     plus,
     shaped,
     times,
@@ -109,7 +110,7 @@ def _stored_after(call: Call) -> tuple[Part, ...] | None:
     if len(lists) == 1:
         return lists[0] if len(call.tensors) == 1 else None
     parts = tuple(dict.fromkeys(part for stored in lists for part in stored))
-    return parts if call.name == "add" and all(part.kept is None for part in parts) else None
+    return parts if call.name == "add" and len({p.space for p in parts}) == len(parts) else None
 
 
 def _guard_finite(call: Call, value: Value) -> None:
@@ -192,10 +193,6 @@ def _row_sums(matrix: Matrix) -> Value:
     return plus(Sum(Space.NODES, matrix.arcs.example, (matrix.arcs,)), matrix.diagonal)
 
 
-def _transposed(matrix: Matrix) -> Matrix:
-    return replace(matrix, arcs=of_reverse_arcs(matrix.arcs))
-
-
 def _by_rows(call: Call) -> Matrix | None:
     """The matrix of a call that works along one axis, turned so that this runs within a row."""
     tensor, matrix = call["self"], call.role(call["self"])
@@ -204,7 +201,7 @@ def _by_rows(call: Call) -> Matrix | None:
     (rows, columns), dims = long_axes(tensor), dims_of(call, tensor)
     if (rows in dims) == (columns in dims):
         return None
-    return matrix if columns in dims else _transposed(matrix)
+    return matrix if columns in dims else matrix.transposed()
 
 
 def _of_nodes(call: Call, value: Value, axis: int) -> list[Role]:
@@ -251,7 +248,7 @@ def softmax(call: Call) -> list[Role] | None:
         torch.zeros_like(matrix.background),
     )
     runs_within_rows = long_axes(call.result)[1] in dims_of(call, call.result)
-    return [shares if runs_within_rows else _transposed(shares)]
+    return [shares if runs_within_rows else shares.transposed()]
 
 
 def product(call: Call) -> list[Role] | None:
@@ -266,7 +263,7 @@ def product(call: Call) -> list[Role] | None:
     if first is not None and is_square(call, left) and isinstance(call.role(left), Matrix):
         matrix, other, axis = first, right, max(0, right.ndim - 2)
     elif second is not None and is_square(call, right):
-        matrix, other, axis = _transposed(second), left, left.ndim - 1
+        matrix, other, axis = second.transposed(), left, left.ndim - 1
     else:
         return None
     h = call.rows_of(Space.NODES, other, axis)
@@ -295,17 +292,22 @@ def _reduced(call: Call, matrix: Matrix, h: Value) -> Value | None:
     """The sum, the mean or the maximum over each row's entries, each times its column's `h`."""
     kind = call["reduce"] or "sum"
     messages = times(lifted(matrix.arcs, h), gather(h, By.SOURCE))
-    value: Value = Sum(Space.NODES, h.example, (messages,))
+    summed = messages
+    if (masked := among_given(matrix.arcs)) is not None:  # in the form that is fused
+        given = times(lifted(masked[1], h), gather(h, By.SOURCE))
+        summed = choose(masked[0], given, fill(Space.ARCS, 0, given.example))
+    value: Value = Sum(Space.NODES, h.example, (summed,))
     if kind == "sum":
         has_loops = not is_filled_with(matrix.diagonal, 0)
         return plus(value, times(lifted(matrix.diagonal, h), h)) if has_loops else value
-    if matrix.stored != (Part(Space.ARCS),):
+    if matrix.stored is None or [part.space for part in matrix.stored] != [Space.ARCS]:
         return None
+    kept = matrix.stored[0].kept or truth(Space.ARCS, h.example)
     if kind == "mean":
-        ones = fill(Space.ARCS, 1, matrix.arcs.example)
+        ones = choose(kept, *(fill(Space.ARCS, number, matrix.arcs.example) for number in (1, 0)))
         count = apply(aten.clamp.default, Sum(Space.NODES, ones.example, (ones,)), 1)
         return apply(aten.div.Tensor, value, lifted(count, h))
     if kind in ("amax", "max"):
-        inputs = (messages, truth(Space.ARCS, h.example), fill(Space.NODES, 0, h.example))
+        inputs = (messages, kept, fill(Space.NODES, 0, h.example))
         return Maximum(Space.NODES, h.example, inputs, with_default=False)
     return None

@@ -20,11 +20,13 @@ from graphattack_env.victims.tracing.operation import (
     plus,
     shaped,
 )
-from graphattack_env.victims.tracing.roles import Part, Role, Rowed, Rows
+from graphattack_env.victims.tracing.roles import NotUnderstood, Part, Role, Rowed, Rows
 from graphattack_env.victims.tracing.rules.rowwise import single_index
 from graphattack_env.victims.tracing.scene import Guard, Meaning
 from graphattack_env.victims.tracing.values import (
+    AtEnd,
     By,
+    Fill,
     Maximum,
     Median,
     Space,
@@ -37,6 +39,7 @@ from graphattack_env.victims.tracing.values import (
 
 GATHERS = {"embedding", "gather", "index", "index_select"}
 SCATTERS = {"index_add", "index_put", "index_reduce", "scatter", "scatter_add", "scatter_reduce"}
+ENDS = (Meaning.FIRST, Meaning.SECOND)
 BY = {Meaning.SOURCE: By.SOURCE, Meaning.SINK: By.SINK, Meaning.GRAPH: By.GRAPH}
 
 
@@ -65,6 +68,8 @@ def as_index(call: Call, index: Tensor, axis: int, length: int) -> Index | None:
     of_nodes = [m for m in meanings if m in (Meaning.SOURCE, Meaning.SINK, Meaning.NODE)]
     if len(of_nodes) == len(meanings) and length == call.scene.count(Space.NODES):
         return Index(role.rows, of_nodes, Space.NODES)
+    if meanings in ([Meaning.FIRST], [Meaning.SECOND]) and length == call.scene.count(Space.NODES):
+        return Index(role.rows, meanings, Space.NODES)  # type: ignore[arg-type]
     if meanings == [Meaning.GRAPH] and length == call.scene.count(Space.GRAPHS):
         return Index(role.rows, [Meaning.GRAPH], Space.GRAPHS)
     return None
@@ -102,6 +107,8 @@ def gathered(call: Call) -> list[Role] | None:
 
 
 def _at(value: Value, index: Index) -> tuple[Value, ...]:
+    if index.meanings[0] in ENDS:
+        return (AtEnd(Space.PAIRS, value.example, (value,), end=ENDS.index(index.meanings[0])),)
     return tuple(value if m == Meaning.NODE else gather(value, BY[m]) for m in index.meanings)
 
 
@@ -141,6 +148,8 @@ def _reduction(call: Call) -> str | None:
 
 
 def messages_of(part: Part, value: Value, meaning: Meaning) -> Messages:
+    if part.space == Space.PAIRS:
+        raise NotUnderstood("mixing the pairs that it is asked about")
     kept = part.kept or truth(part.space, value.example)
     if meaning == Meaning.SOURCE:
         value, kept = of_reverse_arcs(value), of_reverse_arcs(kept)
@@ -182,7 +191,15 @@ def _extreme(call: Call, kind: str, start: Value, parts: list[Messages], with_st
         reverse = aten.neg if value.example.is_floating_point() else aten.bitwise_not
         return value if kind == "amax" else apply(reverse.default, value)
 
-    parts = sorted(parts, key=lambda messages: not messages.have_arrived)
+    is_certain = any(
+        m.have_arrived and m.kept == truth(m.kept.space, m.value.example) for m in parts
+    )
+    if len(parts) > 1 and not (with_start or is_certain) and start.example.is_floating_point():
+        # Some nodes get a message from one part alone, and others from none.
+        worst = fill(start.space, -torch.inf if kind == "amax" else torch.inf, start.example)
+        has_any = apply(aten.gt.Scalar, counted(parts, start.example.dtype), 0)
+        return choose(has_any, _extreme(call, kind, worst, parts, with_start=True), start)
+    parts = sorted(parts, key=lambda m: (not m.have_arrived, not isinstance(m.kept, Fill)))
     best, has_a_rival = signed(start), with_start
     for place, messages in enumerate(parts):
         value = signed(messages.value)
