@@ -27,7 +27,7 @@ LINK_KEYS = tuple(
 )
 HELD_OUT = {"val": 0.05, "test": 0.1}  # shares of the edges
 MOST_HELD_OUT = 5000  # links for each of those
-PRACTICE_PAIRS = {"train": 3000, "val": 600}  # without labels, for agents to learn on
+PRACTICE_PAIRS = {"train": 20_000, "val": 600}  # without labels, for agents to learn on
 
 
 @working("Loading the data")

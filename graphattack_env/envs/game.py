@@ -45,7 +45,7 @@ class Game:
     def window_plan(self) -> WindowPlan:
         depth = self.limits.depth if self.limits.depth >= 0 else None
         plan = self.observer.plan(self.limits.nodes, depth, self.threat.radius)
-        if self.threat.controlled is None or not len(plan.fill_order):
+        if self.threat.controlled is None or depth is not None:
             return plan
         return plan.favouring(self.threat.controlled, self.threat.task.cases, self.limits.nodes)
 

@@ -77,6 +77,9 @@ def choose_nodes(
             break
         ring = grow(rules.graph, no_flips, shown, ring, slots - plan.reserved)
         hops += 1
+    for i in range(plan.retrieved.shape[1]):
+        if size(shown) < slots and add(shown, intp(plan.retrieved[target, i])):
+            closeness[size(shown) - 1] = 0
     if len(plan.fill_order):
         start = plan.fill_starts[target]
         count = rules.cases.stop[target] - rules.cases.first[target]

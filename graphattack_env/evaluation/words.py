@@ -47,7 +47,9 @@ class Wording:
             terms.append("directed")
         if "controlled" in threat:
             terms.append(f"{threat['controlled']:,} controlled nodes")
-        terms += [f"{key} {threat[key]}" for key in ("allow", "goal", "threshold") if key in threat]
+        terms += [f"{key} {threat[key]}" for key in ("allow", "goal") if key in threat]
+        if "threshold" in threat:
+            terms.append(f"threshold {threat['threshold']:.4g}")
         if "new_edge" in threat and threat["edits"] in ("both", "add"):
             terms.append(f"new edge {_shortened(threat['new_edge'])}")
         terms.append(find_stage(self.setting["poisoned"]).in_words()[0])
@@ -79,7 +81,7 @@ class Wording:
         if "allow" in threat:
             sentences.append(f"The edited graph must pass the test {threat['allow']}.")
         if "threshold" in threat:
-            sentences.append(f"The victim decides at a threshold of {threat['threshold']}.")
+            sentences.append(f"The victim decides at a threshold of {threat['threshold']:.4g}.")
         if threat["keep_components"]:
             sentences.append("No edit splits or joins components, so the true label holds.")
         sentences.append(find_stage(self.setting["poisoned"]).in_words()[1])

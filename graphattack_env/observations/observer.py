@@ -38,10 +38,13 @@ class WindowPlan(NamedTuple):
     rings: int  # the most hops from the anchors, or -1 for no limit
     fill_order: np.ndarray  # int32 (nodes,); empty if the room stays empty
     fill_starts: np.ndarray  # int64 (cases,): where in that order each case's nodes start
-    reserved: int = 0  # slots that the rings leave for those
+    retrieved: np.ndarray = np.zeros((0, 0), np.int32)  # (cases, k): nodes that come before those
+    reserved: int = 0  # slots that the rings leave for both
 
     def favouring(self, nodes: np.ndarray, cases: Cases, slots: int) -> "WindowPlan":
         """With some nodes first in the order of each graph, and up to half the slots for them."""
+        if not len(self.fill_order):
+            return self._replace(fill_order=nodes.astype(np.int32), reserved=slots // 2)
         bounds = np.unique(np.append(self.fill_starts, self.fill_starts + cases.stop - cases.first))
         graphs = np.searchsorted(bounds, np.arange(len(self.fill_order)), "right")
         order = self.fill_order[np.lexsort((~np.isin(self.fill_order, nodes), graphs))]
