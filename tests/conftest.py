@@ -1,5 +1,7 @@
 import os
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
 # All of this comes before the libraries are imported, because they read the environment then.
@@ -40,3 +42,12 @@ def data_folder():
     if not os.environ.get("GRAPHATTACK_DATA"):
         pytest.skip("GRAPHATTACK_DATA is not set")
     return Path(os.environ["GRAPHATTACK_DATA"])
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Workers that need no time to start."""
+    local = "graphattack_env.studies.workers.local"
+    monkeypatch.setattr(local, lambda _: nullcontext(ThreadPoolExecutor(1)))
+    monkeypatch.setattr("graphattack_env.studies.cells.limit_threads", lambda _: None)
+    monkeypatch.setattr("graphattack_env.core.progress.console.quiet", False)

@@ -14,6 +14,14 @@ from graphattack_env.tasks.registry import TASKS
 COLUMNS = {name for task in TASKS.values() for name in task.observer.columns}
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("[ab]*/README.md"))]
+GUIDES = sorted(ROOT.glob("docs/guides/*.md"))
+GUIDE_DATA = [
+    "user-files/Mutagenicity.zip",
+    "moleculenet/ESOL_delaney-processed.csv",
+    "heterophilous/tolokers.npz",
+    "heterophilous/chameleon_filtered_directed.npz",
+    "webkb/texas",
+]
 
 
 def blocks(page, language="python"):
@@ -47,6 +55,40 @@ def test_the_guide_works_on_twitch(data_folder, tmp_path):
     assert names["case"].fooled
 
 
+@pytest.fixture
+def guide(data_folder):
+    """Runs a guide, which itself replays every success on the plain model."""
+    for path in GUIDE_DATA:
+        Path(Path(path).name).symlink_to(data_folder / path)
+    return lambda name: run(blocks(ROOT / "docs" / "guides" / f"{name}.md"))
+
+
+def test_the_guide_to_molecules(guide):
+    names = guide("molecules")
+    for table in (names["table"], names["values"]):
+        chance, gradient, optimum = (report.successes for report in table)
+        assert 0 < chance < 0.9 * optimum <= gradient <= optimum
+    case = next(case for case in names["table"]["exhaustive"].cases if case.fooled)
+    assert {"C", "H"} <= {text.get_text() for text in case.plot().axes[0].texts}
+
+
+def test_the_guide_to_fraud(guide):
+    names = guide("fraud")
+    for report in (names["together"]["gradient"], names["alone"]):
+        before, after = report.metrics.loc[["recall", "auc"]].to_numpy().T
+        assert (after < before).all()
+
+
+def test_the_guide_to_directed_graphs(guide):
+    reports = guide("directed")["reports"]
+    assert all(report.exact and report.successes for report in reports.values())
+
+
+def test_the_guide_to_recommendation(guide):
+    chance, learnt, optimum = (report.successes for report in guide("recommendation")["table"])
+    assert learnt - chance >= 0.6 * (optimum - chance) > 0
+
+
 def test_the_example_study_is_valid():
     Path("study.toml").write_text(*blocks(ROOT / "docs" / "studies.md", "toml"))
     assert dry_run("study.toml", "out").endswith("72 of 72 cells to do")
@@ -65,7 +107,7 @@ def test_every_name_is_in_the_manual(page, names):
     assert [name for name in names if f"`{name}`" not in text] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+@pytest.mark.parametrize("page", PAGES + GUIDES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for file, heading in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         linked = page.parent / file if file else page

@@ -101,9 +101,10 @@ def test_edits_are_refused_on_another_graph_or_split(other):
         ga.replay(make(**other), ga.evaluate(make(), "random"))
 
 
-def test_a_report_of_format_1_opens():
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_report_of_an_earlier_format_opens(version):
     env = named_ring(list("abcde"))
-    report = ga.load_report(STORED / "report-1.json", env)
+    report = ga.load_report(STORED / f"report-{version}.json", env)
     assert (report.attack, report.successes, report.exact) == ("exhaustive", 2, True)
     assert ga.replay(env, report).successes == 2
 

@@ -6,8 +6,6 @@ import signal
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -20,7 +18,6 @@ from scipy import stats
 
 import graphattack_env as ga
 from graphattack_env.cli import main
-from graphattack_env.core.progress import console
 from graphattack_env.studies import workers
 
 STORED = Path(__file__).parent / "stored"
@@ -77,15 +74,6 @@ def write(folder, text):
     (folder / "own.py").write_text(OWN)
     (folder / "study.toml").write_text(text)
     return folder / "study.toml"
-
-
-@pytest.fixture
-def in_process(monkeypatch):
-    """Workers that need no time to start."""
-    local = "graphattack_env.studies.workers.local"
-    monkeypatch.setattr(local, lambda _: nullcontext(ThreadPoolExecutor(1)))
-    monkeypatch.setattr("graphattack_env.studies.cells.limit_threads", lambda _: None)
-    monkeypatch.setattr(console, "quiet", False)
 
 
 @pytest.fixture(scope="module")

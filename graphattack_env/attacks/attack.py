@@ -1,13 +1,14 @@
 """What an attack is given, and what it gives back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import ClassVar
 
 import numpy as np
 
+from graphattack_env.core.flips import no_flips
 from graphattack_env.core.settings import Checked
 from graphattack_env.core.traits import Needs, require
 from graphattack_env.data.dataset import Dataset
@@ -67,6 +68,25 @@ class AttackContext:
             return np.array([self.relax(target, flips).outcome(whole)[0] for flips in batch])
         margins = self.goal.margins(outputs, self.oracle.clean_labels[self.task.at_stake(targets)])
         return -self.white_box.scale * margins.reshape(len(batch), -1).max(axis=1)
+
+    def best_of_aims(
+        self, attack: Callable[["AttackContext", int], np.ndarray], target: int
+    ) -> np.ndarray:
+        """The most harmful flips of a gradient attack that follows each of the goal's aims."""
+        assert self.white_box is not None
+        if len(aims := self.goal.aims()) == 1:
+            return attack(self, target)
+        best, most = no_flips(), -np.inf
+        for aim in aims:
+            flips = attack(replace(self, white_box=replace(self.white_box, goal=aim)), target)
+            if not len(flips):
+                continue
+            gain, has_won = self.relax(target, flips).outcome(np.arange(len(flips)))
+            if has_won and not self.transfer:
+                return flips
+            if gain > most:
+                best, most = flips, gain
+        return best
 
     def relax(
         self, target: int, flips: np.ndarray, loss: str = "tanh", temperature: float = 1.0

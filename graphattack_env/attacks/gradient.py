@@ -32,8 +32,9 @@ class Gradient(Attack):
         require_listable(self, threat)
 
     def __call__(self, context: AttackContext) -> Iterator[np.ndarray]:
-        attack = _on_group if context.task.is_global else self._on_case
-        return (attack(context, target) for target in context.targets)
+        if context.task.is_global:
+            return (context.best_of_aims(_on_group, target) for target in context.targets)
+        return (self._on_case(context, target) for target in context.targets)
 
     def choose(
         self,
@@ -105,7 +106,7 @@ def _steepest_allowed(
     count: int,
     refused: list[int],
 ) -> list[int]:
-    """Up to `count` pairs to add to the chosen ones. Those that `allow` turns down join `refused`."""
+    """Up to `count` pairs to add to the chosen ones. Any that `allow` refuses join `refused`."""
     most = min(len(slopes), count + MOST_REFUSALS)
     steepest = np.argpartition(slopes, -most)[-most:]
     best: list[int] = []

@@ -41,7 +41,7 @@ class PGD(Attack):
         require_listable(self, threat)
 
     def __call__(self, context: AttackContext) -> Iterator[np.ndarray]:
-        return (self.stronger(context, target) for target in context.targets)
+        return (context.best_of_aims(self.stronger, target) for target in context.targets)
 
     def stronger(self, context: AttackContext, target: int) -> np.ndarray:
         """A capped loss is blind to a few flips that blow up every logit, as SVD allows."""

@@ -1,7 +1,7 @@
 """Kernels that look around a graph: the clean CSR arrays under an overlay of flips.
 
-Here `flips` are of edges or of arcs; see `core.flips`. Flips of arcs go with an adjacency that lists
-the arcs leaving each node, so a node's neighbours are then those that it points to.
+Here `flips` are of edges or of arcs; see `core.flips`. Flips of arcs go with an adjacency that
+lists the arcs leaving each node, so a node's neighbours are then those that it points to.
 """
 
 from typing import NamedTuple

@@ -110,6 +110,7 @@ def _doubts(sizes: np.ndarray, numeric: bool, indexed: bool) -> tuple[str, ...]:
     if not indexed and (mostly_rare or (numeric and count > MANY_CLASSES)):
         raise ValueError(
             f"the labels have {count:,} distinct values, and look like counts or names rather than "
-            f"classes. Choose another label, or say classes={count} if they are classes. {AS_VALUES}"
+            f"classes. Choose another label, or say classes={count} if they are classes. "
+            f"{AS_VALUES}"
         )
     return (f"each of {count:,} distinct labels is taken for a class",) if numeric else ()

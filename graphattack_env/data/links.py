@@ -145,7 +145,7 @@ def _with_held_out_edges(dataset: Dataset, seed: int) -> Dataset:
 
 
 def absent_pairs(graph: Graph, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Up to `count` distinct pairs of nodes with no arc between them, each as likely as the next."""
+    """Up to `count` distinct pairs of nodes with no arc between them, drawn evenly."""
     return _distinct_gaps(graph, rng.integers(graph.num_nodes, size=(20 * count + 100, 2)))[:count]
 
 

@@ -56,7 +56,7 @@ def load_dataset(
         classes: Confirms the number of classes, where the labels look like counts.
         label_kind: "classes", "multi-label" or "values", where the labels do not show it.
         directed: A flip changes one arc, and a file's edges have one direction each.
-        simplify: Drop loops, repeats, weights and edge attributes, and unless `directed` directions.
+        simplify: Drop loops, repeats, weights, edge attributes, and unless `directed` directions.
         draw_split: Whether a drawn split also holds for your own model, which you then train on
             it. Otherwise such a model is judged on all cases.
         node_types: For pictures, the names of the features' first one-hot columns, or of the codes
@@ -167,7 +167,8 @@ def _from_memory(source: Any, options: dict[str, Any], among_many: bool = False)
     if isinstance(source, HeteroData):
         raise TypeError(
             "HeteroData is not supported. Pass data.to_homogeneous(), with a model that takes that "
-            "graph: it is given edge_type and node_type, and new_edge={'edge_type': 0} types new edges"
+            "graph: it is given edge_type and node_type, and new_edge={'edge_type': 0} types new "
+            "edges"
         )
     if isinstance(source, Data):
         return _call(from_pyg, source, options)

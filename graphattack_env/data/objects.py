@@ -174,7 +174,8 @@ def _graph_labels(graphs: list[Supplied]) -> np.ndarray | None:
     are_of_nodes = widths != {1} and all(len(labels) == nodes > 1 for labels, nodes in labelled)
     if len(widths) > 1 or are_of_nodes:
         raise ValueError(
-            "each graph in a list needs one label, or one row of them; for node labels, pass one graph"
+            "each graph in a list needs one label, or one row of them; for node labels, "
+            "pass one graph"
         )
     gap = np.full(widths.pop(), None)
     return np.array([gap if graph.labels is None else graph.labels.ravel() for graph in graphs])

@@ -88,7 +88,8 @@ class PAGNN(Design):
             first, task.x if model.units is None else _dense(model, task), task.adjacency
         )
         logits, late = attend(second, F.dropout(h.relu(), model.dropout), task.adjacency)
-        scores, counted = (early.mean(1) + late.mean(1)) / 2, nodes[task.adjacency.edge_index[1]]
+        counted = nodes[task.adjacency.edge_index[1]]
+        scores = (early.mean(1) + late.mean(1))[: len(counted)] / 2
         clean, hostile = scores[counted & ~task.hostile], scores[counted & task.hostile]
         gap = (clean.mean() - hostile.mean()).clamp(max=self.margin) if len(hostile) else 0
         labelled = nodes & (task.labels >= 0)

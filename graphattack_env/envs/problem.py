@@ -75,7 +75,7 @@ class Problem:
         return problem
 
     def ready(self) -> "Problem":
-        """With its victim trained, with labels that it can predict, and with moves that it takes."""
+        """With its victim trained, labels that it can predict, and moves that it takes."""
         self._check_moves()
         dataset, names = self.dataset, tuple(self.goal.names)
         if not dataset.classes:
@@ -96,8 +96,8 @@ class Problem:
         if threat.rules.add and unknown:
             wanted = ", ".join(f"{key!r}: ..." for key in unknown)
             raise Mismatch(
-                f"the model reads {' and '.join(unknown)}, which a new edge would lack. Say what it "
-                f"gets with new_edge={{{wanted}}}, or allow removals alone with edits='remove'"
+                f"the model reads {' and '.join(unknown)}, which a new edge would lack. Say what "
+                f"it gets with new_edge={{{wanted}}}, or allow removals alone with edits='remove'"
             )
         if threat.allow is not None:
             target = int(np.argmax(threat.task.cases.stop - threat.task.cases.first))

@@ -293,7 +293,7 @@ def list_next_picks(
     b: int,
     out: np.ndarray,
 ) -> int:
-    """Write the nodes of an episode's window that could follow the nodes a and b, and count them."""
+    """Write the nodes of an episode's window that could follow a and b, and count them."""
     _load_window(buffers, e, sets)
     status, picks = buffers.status[e], sets[PICKS]
     flips = buffers.flips[e][: status.flips]

@@ -149,8 +149,9 @@ class Comparison:
 
 
 def _outcome(report: Report, inexact: str = "") -> dict[str, str]:
+    bound = "exact " if report.exact else inexact
     return {
-        report.accuracy_name: f"{'exact ' if report.exact else inexact}{report.attacked_accuracy:.1%}",
+        report.accuracy_name: f"{bound}{report.attacked_accuracy:.1%}",
         "fooled": f"{report.successes}/{report.tally.before}",
         "success": f"{report.success_rate:.1%}",
     } | report.shown_metrics("attacked")

@@ -287,7 +287,8 @@ def _about_the_problem(problem: Problem) -> list[str]:
     threshold = problem.keywords.threshold
     if threshold is not None and problem.victim.form.has_lone_logits and 0 < threshold < 1:
         notes.append(
-            f"the threshold is on the model's own output, a logit. As a probability, it is {expit(threshold):.3g}"
+            f"the threshold is on the model's own output, a logit. "
+            f"As a probability, it is {expit(threshold):.3g}"
         )
     if len(np.unique(problem.predictions, axis=0)) == 1:
         notes.append("the victim predicts one class for every case, so its robustness means little")

@@ -61,9 +61,8 @@ class Case:
     edits: list[Edit]
     queries: int
     tally: Tally
-    members: tuple[Prediction, ...] = field(
-        default=(), repr=False, compare=False
-    )  # if it counts several
+    # Its predictions, if it counts several.
+    members: tuple[Prediction, ...] = field(default=(), repr=False, compare=False)
     no_legal_move: bool = False
     window_hid_move: bool = False
     problem: Problem | None = field(default=None, repr=False, compare=False)
@@ -110,7 +109,7 @@ class Case:
         return export.case_to_networkx(problem.dataset, target, flips, problem.goal.named)
 
     def edge_table(self) -> pd.DataFrame:
-        """The attacked graph with a row for each edge or arc: `source`, `target`, and any values."""
+        """The attacked graph, a row for each edge or arc: `source`, `target` and any values."""
         problem, target, flips = self._resolve()
         return export.edge_table(problem.dataset, target, flips)
 
@@ -140,9 +139,7 @@ class Report:
     moves: list[str]  # the first is the one that agents play
     cases: list[Case]
     nodes: list[Any] | None  # those that the global task attacks
-    bystanders: list[
-        Prediction
-    ]  # selected cases that start at the goal, and count in metrics alone
+    bystanders: list[Prediction]  # cases that start at the goal, and count in metrics alone
     label_kind: str
     classes: list[Any]  # or the names of the labels' columns
     setting: dict[str, Any]  # the problem, with its threat and content hashes
@@ -216,7 +213,8 @@ class Report:
         cap = "" if self.max_queries is None else f", at most {self.max_queries} queries"
         blind = "" if self.mlp_accuracy is None else f"; graph-blind MLP {self.mlp_accuracy:.1%}"
         others = _listed(self.shown_metrics("clean"))
-        clean = f"Clean accuracy {self.clean_accuracy:.1%} ({tally.before}/{tally.total} {words.counted()})"
+        counts = f"{tally.before}/{tally.total} {words.counted()}"
+        clean = f"Clean accuracy {self.clean_accuracy:.1%} ({counts})"
         if self.label_kind == LabelKind.VALUES:
             clean, others = f"Clean {others} ({tally.total} {words.counted()})", ""
         return (
@@ -296,9 +294,9 @@ class Report:
         knowledge = ", ".join(dict.fromkeys(filter(None, [self.knowledge, self.against_defense])))
         bound = "at most " if self.attack == WORST_CASE and not self.exact else ""
         headline = (
-            f"{self.attack} ({knowledge}): {self.accuracy_name} {right}/{total} before, {bound}{left}/{total} "
-            f"after{' (exact)' if self.exact else ''}; success {self.successes}/{right}; "
-            f"{self.queries:.1f} queries a case"
+            f"{self.attack} ({knowledge}): {self.accuracy_name} {right}/{total} before, "
+            f"{bound}{left}/{total} after{' (exact)' if self.exact else ''}; "
+            f"success {self.successes}/{right}; {self.queries:.1f} queries a case"
         )
         others = _listed(self.shown_metrics("attacked"))
         after = [f"After the attack: {others}"] if others else []

@@ -4,7 +4,9 @@ A prediction has one entry for each column. Outcome 0 is that the attack fails, 
 outcome is one way to win.
 """
 
+import copy
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,8 @@ from torch import Tensor
 
 from graphattack_env.goals.classes import number_of, require_no_argument
 from graphattack_env.goals.goal import Goal, Outputs
+
+MOST_AIMED_COLUMNS = 4
 
 
 class ColumnGoal(Goal):
@@ -94,6 +98,7 @@ class ErrorAbove(ColumnGoal):
     """With "error:T", some value must move by more than T from its clean prediction."""
 
     name = "error"
+    ways = slice(None)  # those that count, of each value up and then each down
 
     def __init__(self, argument: str, outputs: Outputs) -> None:
         super().__init__(argument, outputs)
@@ -129,7 +134,16 @@ class ErrorAbove(ColumnGoal):
 
     def standings(self, outputs: Tensor, references: Tensor) -> Tensor:
         moved = self.scores(outputs) - references
-        return F.pad(torch.cat([moved, -moved], dim=-1) - self.tolerance, (1, 0))
+        return F.pad(torch.cat([moved, -moved], dim=-1)[..., self.ways] - self.tolerance, (1, 0))
+
+    def aims(self) -> Sequence[Goal]:
+        """Each value up and each down, or if they are many, all up and all down."""
+        count = len(self.names)
+        width = 1 if count <= MOST_AIMED_COLUMNS else count
+        twins = [copy.copy(self) for _ in range(2 * count // width)]
+        for place, twin in enumerate(twins):
+            twin.ways = slice(place * width, (place + 1) * width)
+        return twins
 
     def margin_unit(self, typical_lead: float) -> float:
         return self.tolerance

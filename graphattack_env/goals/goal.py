@@ -86,6 +86,10 @@ class Goal(ABC):
         """The size of a margin that matters, given the median lead of one output over the next."""
         return typical_lead
 
+    def aims(self) -> "Sequence[Goal]":
+        """Narrower goals to ascend on in turn, where the slopes of its own would cancel."""
+        return [self]
+
     def scaled(self, scale: float) -> Self:
         twin = copy.copy(self)
         twin.scale = scale
@@ -105,7 +109,7 @@ class Goal(ABC):
         return best_win - standings.masked_fill(wanted, -torch.inf).amax(-1)
 
     def gaps(self, outputs: Tensor, reference: Tensor) -> Tensor:
-        """For one case, how far each outcome that would be a win lies behind those that would not."""
+        """For one case, how far each winning outcome lies behind those that are no win."""
         standings, wanted = self._contest(outputs, reference)
         return standings[~wanted].amax() - standings[wanted]
 

@@ -30,8 +30,8 @@ def goal_class(text: str, kind: LabelKind) -> type[Goal]:
     if kind not in kinds_for(text):
         choices = " or ".join(repr(SPELLINGS.get(goal.name, goal.name)) for goal in GOALS[kind])
         raise Mismatch(
-            f"the goal {text} does not suit labels that are {kind}. Say goal={choices}, or load the "
-            f"data with label_kind='{kinds_for(text)[0]}'"
+            f"the goal {text} does not suit labels that are {kind}. Say goal={choices}, or load "
+            f"the data with label_kind='{kinds_for(text)[0]}'"
         )
     return next(goal for goal in GOALS[kind] if goal.name == text.partition(":")[0])
 

@@ -1,4 +1,4 @@
-"""For static links: what a flip of each node with either end would do to an imitation of the victim.
+"""For static links: what a flip at either end would do to an imitation of the victim.
 
 The imitation is a linear GCN of two layers with a dot product, fitted to the clean predictions.
 """

@@ -36,8 +36,9 @@ class Evasion(Stage):
     def judged_data(self, dataset: Dataset) -> Dataset:
         if dataset.unsplit and dataset.held_out:
             raise Mismatch(
-                "your model may have been trained on any link that is held out now. Pass a Data with "
-                "edge_label_index, or hold links out with ga.load_links and train on ga.to_pyg of that"
+                "your model may have been trained on any link that is held out now. Pass a Data "
+                "with edge_label_index, or hold links out with ga.load_links and train on "
+                "ga.to_pyg of that"
             )
         return dataset
 

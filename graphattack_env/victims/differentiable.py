@@ -110,6 +110,8 @@ def _trial(module: GraphModel, model: Model, target: int, sample: Subgraph) -> l
     with inference(module.modules()):
         adjacency = EdgeOperator(inputs.edge_index, weight, values=inputs.values)
         logits = module.propagate(inputs.x, adjacency, inputs.batch)
-    lead = (logits[:, -1] - logits[:, 0]).sum()
+    # A plain sum of centred rows is always 0.
+    unequal = torch.linspace(1, 2, len(logits)).to(logits)
+    lead = (logits[:, -1] - logits[:, 0]) @ unequal
     (slopes,) = torch.autograd.grad(lead, weight, materialize_grads=True)
     return [tensor.detach().cpu().numpy() for tensor in (logits, expected, slopes)]

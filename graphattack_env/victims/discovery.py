@@ -94,7 +94,8 @@ def _first_that_runs(
         raise refusal  # the model ran, and what it returned is at fault
     if not errors:
         raise UnusableModel(
-            f"the model has a parameter for which the data holds nothing. It is called {description}"
+            f"the model has a parameter for which the data holds nothing. "
+            f"It is called {description}"
             ", with any weights and attributes of the edges under their own keys"
         )
     causes = list(dict.fromkeys(f"{type(e).__name__}: {e}".splitlines()[0][:200] for e in errors))

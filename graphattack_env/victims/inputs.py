@@ -67,7 +67,7 @@ class ValueForm:
 
 
 def value_forms(dataset: Dataset, features: FeatureForm) -> list[ValueForm]:
-    """The values as the user gave them, and with real numbers and weights in the model's precision."""
+    """The values as given, and with real numbers and weights in the model's precision."""
     first = dataset.graph.arcs.rows(np.zeros(0, int)) if dataset.graph.value_keys else {}
     given = {key: rows.dtype for key, rows in values_as_given(first, dataset.given.forms).items()}
     cast = {

@@ -66,7 +66,7 @@ def _gat(conv: GATConv, h: Tensor, adjacency: EdgeOperator) -> Tensor:
 
 
 def attend(conv: GATConv, h: Tensor, adjacency: EdgeOperator) -> tuple[Tensor, Tensor]:
-    """A GAT layer's output, and each entry's scores before the softmax."""
+    """A GAT layer's output, and the scores before the softmax: each entry's, then each loop's."""
     z = conv.lin(h).view(len(h), conv.heads, -1)
     nodes = torch.arange(len(h), device=h.device)
     source, sink = edge_index = torch.cat([adjacency.edge_index, nodes.expand(2, -1)], dim=1)
@@ -89,4 +89,4 @@ def attend(conv: GATConv, h: Tensor, adjacency: EdgeOperator) -> tuple[Tensor, T
     if adjacency.tape is not None:
         adjacency.tape.attentions.append(Attention(out, z.detach(), share))
     merged = out.flatten(1) if conv.concat else out.mean(1)
-    return merged if conv.bias is None else merged + conv.bias, score[: -len(h)]
+    return merged if conv.bias is None else merged + conv.bias, score

@@ -33,7 +33,8 @@ def probe(model: Model, dataset: Dataset, sample: Subgraph | None = None) -> Non
         _check_classes(clean.shape[1], dataset)
     elif model.form.columns not in (None, len(dataset.classes)):
         raise UnusableModel(
-            f"the model returns {model.form.columns} numbers for each case, and the labels have {len(dataset.classes)}"
+            f"the model returns {model.form.columns} numbers for each case, "
+            f"and the labels have {len(dataset.classes)}"
         )
     if not all(same(_run(model, subgraphs), clean, precision) for _ in range(2)):
         raise UnusableModel(RANDOM)

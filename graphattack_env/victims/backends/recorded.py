@@ -63,7 +63,7 @@ class Recorded(Backend):
         return self.model.form.of_scores.logits(outputs, len(outputs)).cpu().numpy()
 
     def gained_edges(self, batch: np.ndarray) -> np.ndarray:
-        """How many more edges each edited graph has than the clean one, or arcs if it is not simple."""
+        """How many edges each edited graph has gained, or arcs if the graph is not simple."""
         graph, are_edges = self.graph, is_edge(batch)
         flips, gains = batch[are_edges].reshape(-1, WIDTH), np.zeros(are_edges.shape, np.int64)
         if graph.is_simple:

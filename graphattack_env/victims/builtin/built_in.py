@@ -38,7 +38,7 @@ class BuiltIn(ABC):
         """With the data, the seed and the device, it names the trained weights in every release."""
 
     def taken(self, dataset: Dataset) -> Dataset:
-        """The data as it sees it: no loop or repeat, and no value but the weights it is asked to take."""
+        """The data as it sees it: no loop or repeat, and no value but weights, if it takes them."""
         graph = dataset.graph.with_keys([WEIGHT] if self.weighted else []).simplified()
         if (
             graph.value_keys

@@ -178,7 +178,7 @@ class Degree(Aggregate):
 
 
 class NoArcs(Aggregate):
-    """1 for a node that no arc enters, and otherwise 0. Its input, if any, says which arcs count."""
+    """1 for a node that no arc enters, or else 0. Its input, if any, says which arcs count."""
 
 
 class NeighbourSum(Aggregate):

@@ -61,7 +61,7 @@ def _find_arcs(
     reverse: bool,
     arcs: EditedArcs,
 ) -> None:
-    """`clean` has the arc in each slot of the clean graph: that into the row's node, or out of it."""
+    """`clean` has the arc in each slot of the clean graph: into the row's node, or out of it."""
     for row in range(len(listing.nodes)):
         node, padded = intp(listing.nodes[row]), batch[listing.queries[row]]
         flips = padded[: flip_count(padded)]
