@@ -225,7 +225,8 @@ def test_every_agent_learns_the_direction_that_matters(algorithm):
         hops=3,
         allow=lambda g: g.num_edges >= 100,
     )
-    chance, learnt = ga.compare(env, ["random", ga.train(env, algorithm, episodes=1500)])
+    episodes = 9000 if algorithm.endswith("-paper") else 1500
+    chance, learnt = ga.compare(env, ["random", ga.train(env, algorithm, episodes=episodes)])
     assert chance.success_rate < 0.75 < 0.9 < learnt.success_rate
 
 
@@ -305,6 +306,7 @@ def test_bad_threats_are_refused_at_the_start(keywords, cause):
 
 def test_controlled_takes_a_mask_and_the_nodes_of_every_snapshot():
     mask = torch.arange(12) % 5 == 0
-    assert ring(controlled=mask).unwrapped.problem.threat.controlled.tolist() == [0, 5, 10]
+    for marks in (mask, mask.float()):
+        assert ring(controlled=marks).unwrapped.problem.threat.controlled.tolist() == [0, 5, 10]
     env = make("LinkEdgeFlip", dataset=DRIFT, victim="gcn:epochs=1", controlled=[3])
     assert len(env.unwrapped.problem.threat.controlled) == 10

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 import torch
 from kit import make
 from matplotlib.patches import ArrowStyle
+from torch_geometric.nn import GCNConv
 from valued import NEW, Reader, edited, random_graph
 
 import graphattack_env as ga
@@ -118,6 +119,21 @@ def test_an_undirected_graph_exports_each_edge_once():
     (case,) = ga.evaluate(env, "none", targets=[0]).cases
     assert case.edge_table().to_numpy().tolist() == [[0, 1, 2], [1, 2, 1], [2, 2, 1]]
     assert type(case.to_networkx()) is nx.Graph
+
+
+def test_the_weight_of_a_new_edge_is_stated_and_kept_in_a_replay():
+    keywords = {"dataset": random_graph(keys=["edge_weight"]), "victim": Reader(["gcn"])}
+    plain, heavy = make(**keywords), make(new_edge={"edge_weight": 5}, **keywords)
+    assert any("a new edge weighs 1" in note for note in ga.evaluate(plain, "none").notes)
+    with pytest.raises(ValueError, match="need new_edge"):
+        ga.replay(plain, ga.evaluate(heavy, "random"))
+
+
+def test_a_model_that_keeps_its_own_weights_is_told_where_they_belong():
+    data, conv = random_graph(keys=[]), GCNConv(4, 3)
+    weights = torch.ones(data.num_edges)
+    with pytest.raises(ValueError, match="put that into the Data"):
+        make(dataset=data, victim=lambda x, edge_index: conv(x, edge_index, weights))
 
 
 def test_a_picture_shows_arrows_types_weights_and_repeats():

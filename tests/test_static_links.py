@@ -52,6 +52,12 @@ class WithDecode(nn.Module):
         return dot(z, edge_label_index)
 
 
+def autoencoder():
+    model = gnn.GAE(encoder())  # which draws the weights again
+    model.encoder = encoder()
+    return model
+
+
 GCN = encoder()
 FORMS = {
     "three inputs": lambda x, edge_index, edge_label_index: dot(
@@ -61,7 +67,7 @@ FORMS = {
     "data": lambda data: dot(GCN(data.x, data.edge_index), data.edge_label_index),
     "encoder": GCN,
     "decode": WithDecode(),
-    "GAE": gnn.GAE(GCN),
+    "GAE": autoencoder(),
 }
 
 
@@ -120,6 +126,33 @@ def test_exhaustive_equals_brute_force_and_spares_the_pair(decoder, directed):
         assert cases[pair].fooled == any(flips[e][place] != cases[pair].clean_label for e in legal)
         assert all(len(set(edit[1:]) & set(pair)) == 1 for edit in cases[pair].edits)
     assert any(case.fooled for case in cases.values())
+
+
+@pytest.mark.parametrize("form", [lambda z: z @ z.T, lambda z: ((z @ z.T).sigmoid(), z)])
+def test_a_matrix_of_all_scores_is_no_embedding(form):
+    test = splits()[2]
+    by_matrix, by_pairs = (
+        ga.evaluate(links(test, victim=victim, edits="remove"), "exhaustive")
+        for victim in (lambda x, e: form(GCN(x, e)), GCN)
+    )
+    assert by_matrix.successes > 0
+    assert by_matrix.cases == by_pairs.cases
+
+
+def test_an_encoder_with_an_unused_head_gets_no_dot_product():
+    model = encoder()
+    model.predictor = nn.Linear(4, 1)
+    with pytest.raises(ValueError, match=r"without using predictor\.weight"):
+        links(splits()[2], victim=model)
+
+
+def test_the_pairs_of_a_bipartite_graph_join_its_two_kinds(tmp_path):
+    ratings = np.random.default_rng(0).integers(30, size=(200, 2))
+    pd.DataFrame(ratings, columns=["source", "target"]).to_csv(tmp_path / "r.csv", index=False)
+    task = ga.load_links(tmp_path / "r.csv", bipartite=True).task
+    pairs = task.case_ids(np.arange(task.num_cases))
+    assert all(u.split()[0] != v.split()[0] for u, v in pairs)
+    assert task.case_numbers([pairs[7][::-1]]) == [7]
 
 
 def test_a_model_that_mixes_its_pairs_is_refused():

@@ -10,6 +10,7 @@ from graphattack_env.data.text import Text
 
 NETWORKX_ATTRIBUTES = re.compile(r"[ \t,;]\{('.*)?\} *$", re.MULTILINE)
 NETWORKX_WEIGHT = re.compile(r"'weight': (?:np\.\w+\()?([-+.\de]+)")
+LEFT, RIGHT = "left ", "right "
 KONECT = re.compile(r"\s*%\s*(sym|asym|bip)\b")
 
 
@@ -42,6 +43,14 @@ def konect_kind(comments: list[str]) -> str | None:
 def as_two_kinds(ids: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The ids and edges of a bipartite graph, where left 1 and right 1 are two nodes."""
     sources, targets = ids[edges]
-    ends = np.concatenate(["left " + sources, "right " + targets])
+    ends = np.concatenate([LEFT + sources, RIGHT + targets])
     positions, sided_ids = pd.factorize(ends)
     return sided_ids, positions.reshape(2, -1)
+
+
+def two_kinds(ids: np.ndarray | None) -> tuple[np.ndarray, np.ndarray] | None:
+    """The left nodes and the right ones, if these are the ids of a bipartite graph."""
+    if ids is None or not all(str(name).startswith((LEFT, RIGHT)) for name in ids):
+        return None
+    is_left = np.array([name.startswith(LEFT) for name in ids])
+    return np.flatnonzero(is_left), np.flatnonzero(~is_left)

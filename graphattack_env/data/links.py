@@ -16,6 +16,7 @@ from graphattack_env.core.progress import working
 from graphattack_env.data import history
 from graphattack_env.data.arrays import as_array
 from graphattack_env.data.dataset import SPLITS, Dataset
+from graphattack_env.data.edge_formats import two_kinds
 from graphattack_env.data.labels import Labels, encode_labels
 from graphattack_env.data.load import load_dataset
 from graphattack_env.data.timed_table import NoTimes
@@ -99,7 +100,7 @@ def _with_own_pairs(data: Data, seed: int, options: dict[str, Any]) -> Dataset:
     notes = list(dataset.notes)
     if repeats := len(pairs) - len(firsts):
         notes.append(f"repeated pairs judged once: {repeats:,}")
-    if shown := int(dataset.graph.has_edges(pairs[firsts]).sum()):
+    if shown := int(np.isin(arc_keys(pairs[firsts]), arc_keys(dataset.graph.arcs.ends.T)).sum()):
         notes.append(f"{shown:,} of the pairs are edges of the graph, and so are not held out")
     splits = np.full(len(firsts), "test", object)
     return _with_cases(replace(dataset, notes=tuple(notes)), pairs[firsts], labels, splits, seed)
@@ -140,13 +141,23 @@ def _with_held_out_edges(dataset: Dataset, seed: int) -> Dataset:
     labels = Labels(np.repeat([1, 0], len(linked)), (0, 1))
     note = f"{len(linked):,} of {len(edges):,} edges are held out, with as many absent pairs"
     notes = (*(n for n in dataset.notes if "label" not in n), note)
+    if two_kinds(graph.ids) is not None:
+        notes += ("a new edge may join two nodes of one kind, unless allow forbids that",)
     rest = replace(dataset, task=dataset.task.on(graph.with_arcs(arcs)), notes=notes, held_out=True)
     return _with_cases(rest, np.vstack([linked, absent]), labels, splits, seed)
 
 
 def absent_pairs(graph: Graph, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Up to `count` distinct pairs of nodes with no arc between them, drawn evenly."""
-    return _distinct_gaps(graph, rng.integers(graph.num_nodes, size=(20 * count + 100, 2)))[:count]
+    """Up to `count` distinct pairs of nodes with no arc between them, drawn evenly.
+
+    In a bipartite graph, each has a node of either kind.
+    """
+    tries = 20 * count + 100
+    if (kinds := two_kinds(graph.ids)) is None:
+        drawn = rng.integers(graph.num_nodes, size=(tries, 2))
+    else:
+        drawn = np.column_stack([rng.choice(nodes, tries) for nodes in kinds])
+    return _distinct_gaps(graph, drawn)[:count]
 
 
 def _distinct_gaps(graph: Graph, pairs: np.ndarray) -> np.ndarray:
@@ -162,6 +173,8 @@ def _practice_pairs(graph: Graph, count: int, rng: np.random.Generator) -> np.nd
     if graph.num_edges:
         starts = ends = rng.choice(np.flatnonzero(graph.degrees), 4 * count)
     lengths = rng.integers(2, 5, len(starts))
+    if two_kinds(graph.ids) is not None:
+        lengths[:] = 3  # which leads to the other kind
     for step in range(4):
         onward = indices[indptr[ends] + (rng.random(len(ends)) * graph.degrees[ends]).astype(int)]
         ends = np.where(step < lengths, onward, ends)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
+from numbers import Real
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -149,7 +150,7 @@ def _nodes(controlled: Any, task: Task) -> np.ndarray:
         raise TypeError(f"controlled must be a list of node ids, or a mask, not {controlled!r}")
     count = task.graph.num_nodes
     listed = as_array(controlled).tolist() if hasattr(controlled, "shape") else list(controlled)
-    are_marks = all(isinstance(item, int | np.integer | np.bool_) for item in listed)
+    are_marks = all(isinstance(item, Real | np.bool_) for item in listed)
     if listed and are_marks and is_mask(np.array(listed), count):
         if len(listed) != count:
             raise ValueError(f"a mask for controlled needs {count:,} entries, not {len(listed):,}")

@@ -202,4 +202,7 @@ def _check_goal(keywords: Keywords, dataset: Dataset) -> None:
     if keywords.threshold is not None and dataset.kind == LabelKind.VALUES:
         raise Mismatch("threshold decides between classes, and the labels are values")
     if keywords.threshold is not None and dataset.values is None and dataset.classes_in_use > 2:
-        raise Mismatch(f"threshold decides between two classes, and {dataset.name} has more")
+        raise Mismatch(
+            f"threshold decides between two classes, and {dataset.name} has the classes "
+            f"{dataset.classes[:9]}"
+        )

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import expit
 
 from graphattack_env.attacks.attack import Knowledge, Record
+from graphattack_env.core.arcs import WEIGHT
 from graphattack_env.core.flips import WIDTH, no_flips
 from graphattack_env.core.progress import track, working
 from graphattack_env.envs.problem import Problem
@@ -287,10 +288,22 @@ def _about_the_problem(problem: Problem) -> list[str]:
     threshold = problem.keywords.threshold
     if threshold is not None and problem.victim.form.has_lone_logits and 0 < threshold < 1:
         notes.append(
-            f"the threshold is on the model's own output, a logit. "
+            "the threshold is on the model's own output, a logit. "
             f"As a probability, it is {expit(threshold):.3g}"
         )
-    if len(np.unique(problem.predictions, axis=0)) == 1:
+    graph = problem.victim.dataset.graph
+    if (
+        problem.threat.rules.add
+        and WEIGHT in graph.value_keys
+        and problem.keywords.new_edge is None
+    ):
+        weights = graph.arcs.values[WEIGHT]
+        notes.append(
+            f"a new edge weighs 1 unless new_edge says otherwise, and the graph's own weigh "
+            f"{weights.min(initial=np.inf):.3g} to {weights.max(initial=-np.inf):.3g}"
+        )
+    predictions = problem.predictions[dataset.y >= 0]
+    if len(np.unique(predictions, axis=0)) == 1:
         notes.append("the victim predicts one class for every case, so its robustness means little")
     return notes
 

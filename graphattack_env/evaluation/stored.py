@@ -48,6 +48,10 @@ def require_same_data(report: Report, problem: Problem) -> None:
     if directed != problem.dataset.graph.directed:
         flipped = "single arcs" if directed else "undirected edges"
         raise Mismatch(f"these edits are of {flipped}, so they need directed={directed}")
+    new_edge = report.setting["threat"].get("new_edge")
+    adds = any(edit[0] == "add" for case in report.cases for edit in case.edits)
+    if adds and new_edge != problem.threat_settings().get("new_edge"):
+        raise Mismatch(f"the edges that these edits add need new_edge={new_edge}")
     if report.task != problem.task.name:
         raise Mismatch(f"these edits are for {report.setting['env']}, whose cases differ")
 

@@ -87,4 +87,6 @@ class StaticLinkTask(Task):
 
     @cached_property
     def _by_id(self) -> dict[Any, int]:
-        return {pair: target for target, pair in enumerate(self._ids)}
+        cases = {pair: target for target, pair in enumerate(self._ids)}
+        reverses = {} if self.graph.directed else {(v, u): case for (u, v), case in cases.items()}
+        return reverses | cases

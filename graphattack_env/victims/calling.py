@@ -27,6 +27,8 @@ from graphattack_env.victims.inputs import (
 from graphattack_env.victims.outputs import UnusableModel, WrongShape
 from graphattack_env.victims.parameters import BATCH, PAIRS, Offer, Passing, Signature, passings
 
+NO_SCORES = "the model returns neither a score for each pair nor a row for each node"
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -52,6 +54,10 @@ class Convention:
     passing: Passing = Passing()  # noqa: RUF009 (a tuple)
     without_x: bool = False  # the user's graph had no features, and the model runs without them
     takes_weights: bool = False
+
+    @property
+    def guesses_decoder(self) -> bool:
+        return False
 
     @property
     def takes_batches(self) -> bool:
@@ -145,10 +151,31 @@ class ModuleConvention(Convention):
 
 
 @dataclass(frozen=True)
+class ScoreMatrixConvention(Convention):
+    """For links, a model that scores all pairs at once, as `z @ z.T` does."""
+
+    @property
+    def notes(self) -> list[str]:
+        return [*super().notes, "the model returns a square matrix, whose entries score the pairs"]
+
+    def call(self, function: Callable[..., Any], inputs: Inputs) -> Any:
+        assert inputs.pairs is not None
+        returned = super().call(function, replace(inputs, pairs=None))
+        scores = returned[0] if isinstance(returned, tuple) else returned
+        if not isinstance(scores, Tensor) or scores.shape != (len(inputs.x), len(inputs.x)):
+            raise WrongShape(NO_SCORES)
+        return scores[inputs.pairs[0], inputs.pairs[1]]
+
+
+@dataclass(frozen=True)
 class EncoderConvention(Convention):
     """For links, a model that embeds the nodes. It may have `encode` and `decode`, as PyG's do."""
 
     decodes: bool = False
+
+    @property
+    def guesses_decoder(self) -> bool:
+        return not self.decodes
 
     @property
     def notes(self) -> list[str]:
@@ -162,9 +189,7 @@ class EncoderConvention(Convention):
         if self.decodes:
             return function.decode(z, inputs.pairs)
         if not isinstance(z, Tensor) or z.ndim != 2 or len(z) != len(inputs.x):
-            raise WrongShape(
-                "the model returns neither a score for each pair nor a row for each node"
-            )
+            raise WrongShape(NO_SCORES)
         return (z[inputs.pairs[0]] * z[inputs.pairs[1]]).sum(dim=1)
 
 
@@ -197,7 +222,8 @@ def conventions(
     for way in _ways(Convention, signature, features, dataset, [PAIRS]):
         if way.as_data or PAIRS in way.passing.inputs:
             yield way
-    decodes = hasattr(function, "decode")
+    if not (decodes := hasattr(function, "decode")):
+        yield from _ways(ScoreMatrixConvention, signature, features, dataset, [])
     encoder = functools.partial(EncoderConvention, decodes=decodes)
     yield from _ways(
         encoder, Signature.of(getattr(function, "encode", function)), features, dataset, []

@@ -1,7 +1,11 @@
 """Trials that a user's model must pass before any figure is given about it."""
 
+from typing import Any
+
 import numpy as np
 import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
 
 from graphattack_env.core.flips import pair_keys
 from graphattack_env.core.margins import typical_margin
@@ -18,6 +22,10 @@ RANDOM = (
 IGNORES_EDGES = (
     "the model ignores the edges that it is given, so it would look perfectly robust. Check that "
     "it uses its edge_index argument and not a stored or cached graph"
+)
+FAILS_ON_EDITS = (
+    "the model fails once edges are removed. If it stores a value for each edge, put that into the "
+    "Data instead, as edge_weight or edge_attr"
 )
 
 
@@ -42,6 +50,12 @@ def probe(model: Model, dataset: Dataset, sample: Subgraph | None = None) -> Non
         raise UnusableModel(IGNORES_EDGES)
     if subgraphs[0].pairs is not None and sample is None:
         _check_independence(model, dataset, max(passes, key=len))
+    if model.convention.guesses_decoder and (unused := _unused_parameters(model, subgraphs[0])):
+        raise UnusableModel(
+            f"the model returns a row for each node without using {unused[0]}, so it may have a "
+            "decoder of its own. Pass a function f(x, edge_index, edge_label_index) that "
+            "scores the pairs"
+        )
 
 
 def same(a: np.ndarray, b: np.ndarray, precision: torch.dtype = torch.float32) -> bool:
@@ -76,6 +90,25 @@ def _check_independence(model: Model, dataset: Dataset, cases: np.ndarray) -> No
         )
 
 
+class _ArgumentLog(TorchFunctionMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.ids: set[int] = set()
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.ids.update(map(id, tree_leaves((args, kwargs))))
+        return func(*args, **(kwargs or {}))
+
+
+def _unused_parameters(model: Model, subgraph: Subgraph) -> list[str]:
+    if not isinstance(model.function, torch.nn.Module):
+        return []
+    inputs = model.inputs(subgraph)
+    with _ArgumentLog() as log:
+        model.output(inputs)
+    return [name for name, tensor in model.function.named_parameters() if id(tensor) not in log.ids]
+
+
 def _sees_edges(model: Model, subgraphs: list[Subgraph], clean: np.ndarray) -> bool:
     """Whether removing edges, at random, all of them or just one, ever changes the output."""
     rng = np.random.default_rng(0)
@@ -89,4 +122,7 @@ def _sees_edges(model: Model, subgraphs: list[Subgraph], clean: np.ndarray) -> b
     trials = (
         [without(subgraph, share) for subgraph in subgraphs] for share in (0.5, 1, 0.25, 0.75, 0)
     )
-    return any(not same(_run(model, trial), clean) for trial in trials)
+    try:
+        return any(not same(_run(model, trial), clean) for trial in trials)
+    except (IndexError, RuntimeError) as error:
+        raise UnusableModel(f"{FAILS_ON_EDITS}: {error}") from error
