@@ -51,7 +51,10 @@ def helper(function: Function) -> Function:
 
 
 def inline(function: Function) -> Function:
-    """A helper so small that passing it its arrays would cost more than running it."""
+    """A helper for which passing its arrays would cost more than running it.
+
+    A call copies each tuple of arrays whole. Without those of `Rules`, a check is 20 times as fast.
+    """
     return register_jitable(forceinline=True, **OPTIONS)(function)
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphattack_env.core.flips import KIND, PADDING
-from graphattack_env.core.jit import helper, intp, kernel
+from graphattack_env.core.jit import helper, inline, intp, kernel
 from graphattack_env.core.nodeset import add, clear, member, position, size
 from graphattack_env.core.threads import parallel
 from graphattack_env.core.walks import clean_degree, degree, has_edge
@@ -161,7 +161,7 @@ def _load_window(buffers: EpisodeBuffers, e: int, sets: np.ndarray) -> None:
         add(sets[SHOWN], intp(buffers.window[e, slot]))
 
 
-@helper
+@inline
 def _in_degree(setting: Setting, flips: np.ndarray, v: int) -> int:
     count = setting.in_degrees[v]
     for i in range(len(flips)):
@@ -170,7 +170,7 @@ def _in_degree(setting: Setting, flips: np.ndarray, v: int) -> int:
     return count
 
 
-@helper
+@inline
 def _flip(setting: Setting, buffers: EpisodeBuffers, e: int, a: int, b: int) -> None:
     """Toggle the edge between two slots, or the arc from the first to the second."""
     rules, status, nodes = setting.rules, buffers.status[e], buffers.nodes[e]
@@ -188,7 +188,7 @@ def _flip(setting: Setting, buffers: EpisodeBuffers, e: int, a: int, b: int) -> 
     buffers.sizes[e, 1] = show_flip(nodes, buffers.edges[e], intp(buffers.sizes[e, 1]), a, b, adds)
 
 
-@helper
+@inline
 def _pick(setting: Setting, buffers: EpisodeBuffers, e: int, slot: int) -> bool:
     """Take a legal pick and say whether it completes a move."""
     status, directed = buffers.status[e], setting.rules.directed

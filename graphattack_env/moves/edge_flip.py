@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphattack_env.core.flips import flip_keys, flips_of_kind, is_edge, no_flips
-from graphattack_env.core.jit import helper, inline, intp
+from graphattack_env.core.jit import inline, intp
 from graphattack_env.core.nodeset import NodeSet, add, clear, member, position, size
 from graphattack_env.core.traits import Trait
 from graphattack_env.core.walks import clean_degree, clean_neighbour, is_flipped, within
@@ -46,7 +46,7 @@ def _offer_new(at: Position, a: int, b: int, out: NodeSet) -> None:
         add(out, b)
 
 
-@helper
+@inline
 def _offer_within_hops(at: Position, a: int, out: NodeSet, limit: int) -> None:
     """Search outwards from a, no further than it takes to fill `out`."""
     graph, seen = at.rules.graph, at.sets[SEEN]
@@ -68,7 +68,7 @@ def _offer_within_hops(at: Position, a: int, out: NodeSet, limit: int) -> None:
     clear(seen)
 
 
-@helper
+@inline
 def _offer_anywhere(at: Position, a: int, out: NodeSet, limit: int) -> None:
     first, stop = part_range(at.rules, a)
     shown = at.sets[SHOWN]
@@ -80,7 +80,7 @@ def _offer_anywhere(at: Position, a: int, out: NodeSet, limit: int) -> None:
                 return
 
 
-@helper
+@inline
 def _offer_controlled(at: Position, a: int, out: NodeSet, limit: int) -> None:
     """For a node that is not controlled itself, these are far fewer than all."""
     first, stop = part_range(at.rules, a)
@@ -91,7 +91,7 @@ def _offer_controlled(at: Position, a: int, out: NodeSet, limit: int) -> None:
             return
 
 
-@helper
+@inline
 def _offer_near(at: Position, a: int, out: NodeSet, limit: int) -> None:
     """The same for an arc whose source is outside the radius."""
     rules, (first, stop) = at.rules, part_range(at.rules, a)
@@ -107,7 +107,7 @@ def _offer_near(at: Position, a: int, out: NodeSet, limit: int) -> None:
             return
 
 
-@helper
+@inline
 def _offer_removals(at: Position, a: int, out: NodeSet, limit: int) -> None:
     graph = at.rules.edges
     for i in range(clean_degree(graph, a)):

@@ -7,7 +7,7 @@ import numpy as np
 
 from graphattack_env.core.cases import is_protected
 from graphattack_env.core.flips import ARC, EDGE, KIND, PADDING, WIDTH, is_edge, no_flips
-from graphattack_env.core.jit import ByType, helper
+from graphattack_env.core.jit import ByType, helper, inline
 from graphattack_env.core.nodeset import NodeSet, workspace
 from graphattack_env.core.threads import Entries, parallel, threads_for
 from graphattack_env.core.walks import flip_count, has_edge, is_flipped, pair, within
@@ -42,7 +42,7 @@ def move_fault(move: Any, rules: Rules, flips: np.ndarray, start: int) -> int:
 MOVE_FAULT = ByType(move_fault)
 
 
-@helper
+@inline
 def _flip_fault(rules: Rules, target: int, flips: np.ndarray, i: int, spare: NodeSet) -> int:
     graph, clean = rules.graph, flips[:0]
     u, v = pair(flips, i)
@@ -69,7 +69,7 @@ def _flip_fault(rules: Rules, target: int, flips: np.ndarray, i: int, spare: Nod
     return LEGAL if within_radius(rules, target, clean, v, spare) else TOO_FAR
 
 
-@helper
+@inline
 def _fault(move: Any, rules: Rules, target: int, padded: np.ndarray, spare: NodeSet) -> int:
     flips, step = padded[: flip_count(padded)], move.picks - 1
     if len(flips) > rules.budgets[target] * step:

@@ -4,7 +4,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from graphattack_env.core.jit import helper, intp
+from graphattack_env.core.jit import helper, inline, intp
 from graphattack_env.core.nodeset import NodeSet, add, clear, member, size
 from graphattack_env.core.traits import Trait
 from graphattack_env.core.walks import (
@@ -41,7 +41,7 @@ class RewireKernels(NamedTuple):
     asks_each_move: bool = True
 
 
-@helper
+@inline
 def _may_be_third(at: Position, a: int, b: int, c: int) -> bool:
     rules, flips, spare = at.rules, at.flips, at.sets[SPARE]
     if not in_reach(at, a, c):
@@ -71,7 +71,7 @@ def _thirds(at: Position, a: int, b: int, out: NodeSet, limit: int) -> None:
     clear(taken)
 
 
-@helper
+@inline
 def _has_third(at: Position, a: int, b: int) -> bool:
     thirds = at.sets[THIRDS]
     _thirds(at, a, b, thirds, intp(1))
@@ -80,7 +80,7 @@ def _has_third(at: Position, a: int, b: int) -> bool:
     return found
 
 
-@helper
+@inline
 def _seconds(at: Position, a: int, out: NodeSet, limit: int) -> None:
     """Only the rule on components makes the third node depend on the second."""
     graph = at.rules.edges

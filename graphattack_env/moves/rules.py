@@ -6,7 +6,7 @@ import numpy as np
 
 from graphattack_env.core.cases import NO_NODE, Cases
 from graphattack_env.core.flips import ARC, EDGE
-from graphattack_env.core.jit import helper, inline
+from graphattack_env.core.jit import inline
 from graphattack_env.core.nodeset import NodeSet
 from graphattack_env.core.walks import Adjacency, within
 
@@ -72,7 +72,7 @@ def part_range(rules: Rules, v: int) -> tuple[int, int]:
     return rules.parts[part - 1], rules.parts[part]
 
 
-@helper
+@inline
 def within_radius(rules: Rules, target: int, no_flips: np.ndarray, v: int, spare: NodeSet) -> bool:
     if rules.radius == ANYWHERE:
         return True
