@@ -108,7 +108,7 @@ def pgd() -> Row:
         return as_edits(attack.modified_adj.numpy())
 
     ga.evaluate(env, "pgd:steps=1")
-    theirs, ours = ga.compare(env, [rival, "pgd:steps=50,retry=false"])
+    theirs, ours = ga.compare(env, [rival, "pgd:steps=50"])
     after = f"{theirs.attacked_accuracy:.1%} and {ours.attacked_accuracy:.1%}"
     return "an attack", theirs.seconds, ours.seconds, f"{ours.clean_accuracy:.1%} falls to {after}"
 

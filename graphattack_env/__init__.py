@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from graphattack_env.agents.agent import Agent, load_agent
     from graphattack_env.agents.sb3 import GraphPolicy, SB3VecEnv
     from graphattack_env.agents.training import train
+    from graphattack_env.audits.audit import load_audit
+    from graphattack_env.audits.running import audit
     from graphattack_env.data.export import to_pyg
     from graphattack_env.data.history import load_history
     from graphattack_env.data.links import load_links
@@ -34,9 +36,11 @@ __all__ = [
     "Report",
     "SB3VecEnv",
     "as_agent",
+    "audit",
     "compare",
     "evaluate",
     "load_agent",
+    "load_audit",
     "load_dataset",
     "load_history",
     "load_links",
@@ -55,6 +59,8 @@ _HOMES = {
     "SB3VecEnv": "agents.sb3",
     "Report": "evaluation.report",
     "as_agent": "evaluation.player",
+    "audit": "audits.running",
+    "load_audit": "audits.audit",
     "compare": "evaluation.comparison",
     "evaluate": "evaluation.judge",
     "load_agent": "agents.agent",

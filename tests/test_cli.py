@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 
 import graphattack_env as ga
-from graphattack_env.cli import Files, main
+from graphattack_env.cli import main
+from graphattack_env.cli.files import Files
 from graphattack_env.data.markup import read_gml
 from graphattack_env.data.snapshots import read_timed_edges
 from graphattack_env.data.tables import read_tables
@@ -79,9 +80,9 @@ def test_own_model_and_files(tmp_path, monkeypatch, function):
 )
 def test_the_default_optimum_is_left_out_where_it_is_refused(tmp_path, capsys, arguments, reason):
     main(["compare", *SMALL, *arguments.split(), "--out", str(tmp_path)])
-    assert pd.read_csv(tmp_path / "table.csv").attack.tolist() == ["random", "gradient"]
+    assert pd.read_csv(tmp_path / "table.csv").attack.tolist() == ["random", "gradient", "auto"]
     last_line = capsys.readouterr().out.splitlines()[-1]
-    assert last_line.startswith("Leaving out the optimum")
+    assert last_line.startswith("Leaving out exhaustive")
     assert reason in last_line
 
 

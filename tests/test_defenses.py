@@ -200,9 +200,8 @@ def test_pa_gnn_learns_to_look_away_from_hostile_edges():
     data, gaps = flips.to_pyg(), []
     for penalty in (0, 1):
         victim = make(defense=f"pa-gnn:steps=40,penalty={penalty}").unwrapped.problem.victim
-        scores = attend(victim.forms.layers.convs[0], data.x, EdgeOperator(data.edge_index))[
-            1
-        ].mean(1)
+        _, scores = attend(victim.forms.layers.convs[0], data.x, EdgeOperator(data.edge_index))
+        scores = scores[: data.num_edges].mean(1)
         clean = torch.tensor(victim.dataset.graph.has_edges(data.edge_index.T.numpy()))
         gaps.append(scores[clean].mean() - scores[~clean].mean())
     assert gaps[1] > gaps[0]

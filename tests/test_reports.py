@@ -101,12 +101,12 @@ def test_edits_are_refused_on_another_graph_or_split(other):
         ga.replay(make(**other), ga.evaluate(make(), "random"))
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_a_report_of_an_earlier_format_opens(version):
+@pytest.mark.parametrize(("version", "fooled"), [(1, 2), (2, 5)])
+def test_a_report_of_an_earlier_format_opens(version, fooled):
     env = named_ring(list("abcde"))
     report = ga.load_report(STORED / f"report-{version}.json", env)
-    assert (report.attack, report.successes, report.exact) == ("exhaustive", 2, True)
-    assert ga.replay(env, report).successes == 2
+    assert (report.attack, report.successes, report.exact) == ("exhaustive", fooled, True)
+    assert ga.replay(env, report).successes == fooled
 
 
 @pytest.mark.parametrize("name", SMALL | OTHERS)

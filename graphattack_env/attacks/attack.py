@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import ClassVar
 
 import numpy as np
 
+from graphattack_env.attacks.finding import Finding
+from graphattack_env.certificates.verifier import Verifier
 from graphattack_env.core.flips import no_flips
 from graphattack_env.core.settings import Checked
 from graphattack_env.core.traits import Needs, require
@@ -28,6 +30,22 @@ class Knowledge(StrEnum):
     ALL = "all"  # the worst case of several attacks
 
 
+Proposer = Callable[["AttackContext", int], Iterable[np.ndarray]]
+"""Gives some lists of flips that may harm a target."""
+
+
+@dataclass(frozen=True)
+class Insight:
+    """What an attack that looks inside the victim gets, beyond its gradients."""
+
+    oracle: Oracle  # with the scores of single cases, by the victim as trained on the clean graph
+    queries: int  # how many of those one case is worth, given what they cost
+    has_margins: bool  # which a victim that returns labels has not
+    retrains: bool  # whether the judge asks another victim, trained on the edited graph
+    verifier: Verifier | None
+    adaptive: tuple[Proposer, ...]  # the attacks that are known against its defense
+
+
 @dataclass(frozen=True)
 class AttackContext:
     """All that an attack may know."""
@@ -39,6 +57,14 @@ class AttackContext:
     data: Dataset  # with the training labels for a gray-box attack, and otherwise with no label
     white_box: WhiteBox | None = None  # for white-box attacks alone
     transfer: bool = False  # whether `white_box` holds a stand-in, whose defeat proves little
+    insight: Insight | None = None
+    findings: dict[int, Finding] = field(default_factory=dict)  # which an ensemble adds to
+
+    @property
+    def inside(self) -> Insight:
+        if self.insight is None:
+            raise PermissionError("only an attack that sets looks_inside sees the victim's inside")
+        return self.insight
 
     @property
     def task(self) -> Task:
@@ -109,6 +135,9 @@ class Record:
     training_queries: int = 0
     learning_curve: tuple[dict[str, float], ...] = ()
     against_defense: str | None = None  # where that does not follow from its knowledge
+    certified: frozenset[int] = frozenset()  # targets that it has proven safe
+    sources: dict[int, str] = field(default_factory=dict)  # the member behind each target's result
+    version: int | None = None  # of an ensemble
 
 
 class Attack(Checked, ABC):
@@ -117,6 +146,7 @@ class Attack(Checked, ABC):
     name: str
     knowledge: Knowledge
     needs: ClassVar[Needs] = {}
+    looks_inside = False  # it gets an `Insight`, the training labels, and scores without limit
     may_pass = False  # whether it is no failure if it makes no edit at all
     exact = False  # whether no attack within the threat can do better
     limit: float | None = None  # the most queries that an exact attack takes on, if it says so
@@ -133,6 +163,5 @@ class Attack(Checked, ABC):
         """Raise `Mismatch` if the attack makes no sense under this threat, or would not fit."""
         require(self.name, self.needs, threat.traits)
 
-    def record(self, targets: np.ndarray, asked: bool) -> Record:
-        """`targets` are the cases that were at stake, and `asked` whether it made any query."""
+    def record(self, context: AttackContext) -> Record:
         return Record()

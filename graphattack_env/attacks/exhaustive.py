@@ -1,6 +1,7 @@
 """Try every legal perturbation, smallest first: the true optimum."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
@@ -9,12 +10,13 @@ import numpy as np
 
 from graphattack_env.attacks.attack import Attack, AttackContext, Knowledge
 from graphattack_env.attacks.search import first_success
-from graphattack_env.core.flips import WIDTH, flip_set, no_flips
+from graphattack_env.core.flips import WIDTH, after_each, flip_set, no_flips
 from graphattack_env.core.settings import Amount
 from graphattack_env.core.traits import Mismatch, Needs, Trait
 from graphattack_env.threats.threat import Threat
 
 BLOCK = 16_384
+ASTRONOMICAL = 10**30
 
 
 class SearchTooLarge(Mismatch):
@@ -37,10 +39,24 @@ class Exhaustive(Attack):
 
 
 def _attack(context: AttackContext, target: int) -> np.ndarray:
-    candidates = _sequences if context.threat.order_matters else _subsets
-    batches = _allowed(context.threat, target, _growing(candidates(context.threat, target)))
-    found = first_success(context.oracle, target, batches)
+    found = first_success(context.oracle, target, all_perturbations(context.threat, target))
     return no_flips() if found is None else found
+
+
+def all_perturbations(threat: Threat, target: int) -> Iterator[np.ndarray]:
+    """In batches, from the smallest to the largest."""
+    candidates = _sequences if threat.order_matters else _subsets
+    return _allowed(threat, target, _growing(candidates(threat, target)))
+
+
+def count_perturbations(threat: Threat, target: int) -> int:
+    """At most so many, or about so many where order matters. It stops at `ASTRONOMICAL`."""
+    moves, total = threat.count_candidates(target, no_flips()), 0
+    for size in range(1, min(moves, threat.budgets[target]) + 1):
+        total += math.perm(moves, size) if threat.order_matters else math.comb(moves, size)
+        if total >= ASTRONOMICAL:
+            break
+    return total
 
 
 def _growing(blocks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
@@ -76,7 +92,7 @@ def _sequences(threat: Threat, target: int) -> Iterator[np.ndarray]:
         longer = {}
         for prefix in prefixes:
             moves = threat.candidates(target, prefix)
-            block = np.hstack([np.broadcast_to(prefix, (len(moves), *prefix.shape)), moves])
+            block = after_each(prefix, moves)
             yield block
             for flips in block if left else ():
                 longer[flip_set(flips)] = flips

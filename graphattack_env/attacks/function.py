@@ -71,5 +71,5 @@ class FunctionAttack(Attack):
                 raise TypeError(f"{self.name} returned None; return a list of edits, or []")
             yield from_edits(context.task, target, edits)
 
-    def record(self, targets: np.ndarray, asked: bool) -> Record:
-        return Record(against_defense=None if asked else "oblivious")
+    def record(self, context: AttackContext) -> Record:
+        return Record(against_defense=None if context.oracle.queries.any() else "oblivious")

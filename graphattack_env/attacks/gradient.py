@@ -12,7 +12,7 @@ import numpy as np
 
 from graphattack_env.attacks.attack import Attack, AttackContext, Knowledge
 from graphattack_env.attacks.pgd import require_listable
-from graphattack_env.core.flips import WIDTH, flip_keys, no_flips
+from graphattack_env.core.flips import WIDTH, after_each, flip_keys, no_flips
 from graphattack_env.core.settings import Positive
 from graphattack_env.threats.threat import MOST_REFUSALS, Threat
 
@@ -33,7 +33,7 @@ class Gradient(Attack):
 
     def __call__(self, context: AttackContext) -> Iterator[np.ndarray]:
         if context.task.is_global:
-            return (context.best_of_aims(_on_group, target) for target in context.targets)
+            return (context.best_of_aims(steepest_in_turn, t) for t in context.targets)
         return (self._on_case(context, target) for target in context.targets)
 
     def choose(
@@ -46,8 +46,7 @@ class Gradient(Attack):
         """The next move, from a shortlist that starts with the steepest."""
         if len(moves) == 1:
             return moves[0]
-        batch = np.hstack([np.broadcast_to(flips, (len(moves), *flips.shape)), moves])
-        gains = context.gains(target, batch)
+        gains = context.gains(target, after_each(flips, moves))
         is_best = (gains >= gains.max() - ROUNDING) & ((gains > 0) == (gains.max() > 0))
         return moves[is_best.argmax()]
 
@@ -56,18 +55,25 @@ class Gradient(Attack):
         for _ in range(threat.budgets[target]):
             if not len(moves := threat.candidates(target, flips)):
                 break
-            distinct, place = distinct_flips(moves)
             if len(flips) and not context.transfer and context.gains(target, flips[None])[0] > 0:
                 break
-            relaxed = context.relax(target, np.vstack([flips, distinct]))
-            state = np.repeat([1.0, 0.0], [len(flips), len(distinct)])
-            slopes = relaxed.rival_slopes(state)[:, len(flips) + place].sum(axis=2).max(axis=0)
-            shuffled = context.rng(target).permutation(len(moves))  # which breaks ties
-            ranked = moves[shuffled[np.argsort(-slopes[shuffled], kind="stable")]]
+            ranked = by_slope(context, target, flips, moves)
             if not len(moves := threat.first_allowed(target, flips, ranked, self.shortlist)):
                 break
             flips = np.vstack([flips, self.choose(context, target, flips, moves)])
         return flips
+
+
+def by_slope(
+    context: AttackContext, target: int, flips: np.ndarray, moves: np.ndarray
+) -> np.ndarray:
+    """Some moves that could follow the flips, with the steepest towards any rival first."""
+    distinct, place = distinct_flips(moves)
+    relaxed = context.relax(target, np.vstack([flips, distinct]))
+    state = np.repeat([1.0, 0.0], [len(flips), len(distinct)])
+    slopes = relaxed.rival_slopes(state)[:, len(flips) + place].sum(axis=2).max(axis=0)
+    shuffled = context.rng(target).permutation(len(moves))  # which breaks ties
+    return moves[shuffled[np.argsort(-slopes[shuffled], kind="stable")]]
 
 
 def distinct_flips(moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -76,12 +82,13 @@ def distinct_flips(moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return moves.reshape(-1, WIDTH)[first], place
 
 
-def _on_group(context: AttackContext, target: int) -> np.ndarray:
+def steepest_in_turn(context: AttackContext, target: int, loss: str = "masked") -> np.ndarray:
+    """For many cases at once."""
     threat = context.threat
     pairs = threat.candidates(target, no_flips())[:, 0]
     state = np.zeros(len(pairs), np.float32)
     # A node that has fallen needs no more flips. The temperature was chosen on validation nodes.
-    relaxed = context.relax(target, pairs, "masked", temperature=2)
+    relaxed = context.relax(target, pairs, loss, temperature=2)
     budget, chosen = min(int(context.threat.budgets[target]), len(pairs)), np.zeros(0, np.int64)
     refused: list[int] = []
     while left := budget - len(chosen):

@@ -8,7 +8,7 @@ rise at once and overshoot, so in the global task a step admits one new pair for
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -30,7 +30,6 @@ class PGD(Attack):
     steps: Positive = 100
     rate: Amount = 0.3  # how far the steepest pair moves in the first step
     samples: Positive = 20
-    retry: bool = True  # in the global task, briefly try the plain margin too
 
     name = "pgd"
     knowledge = Knowledge.WHITE_BOX
@@ -41,23 +40,7 @@ class PGD(Attack):
         require_listable(self, threat)
 
     def __call__(self, context: AttackContext) -> Iterator[np.ndarray]:
-        return (context.best_of_aims(self.stronger, target) for target in context.targets)
-
-    def stronger(self, context: AttackContext, target: int) -> np.ndarray:
-        """A capped loss is blind to a few flips that blow up every logit, as SVD allows."""
-        flips = self.attack(context, target)
-        is_capped = self.loss != "margin" and len(context.at_stake(target)) > 1
-        if not (self.retry and is_capped and len(flips)):
-            return flips
-        # Few samples of the relaxed graph keep such a blow-up, so draw more and ascend less.
-        steps = max(1, 2 * self.steps // 5)
-        uncapped = replace(self, loss="margin", steps=steps, samples=5 * self.samples)
-        other = uncapped.attack(context, target)
-
-        def harm(pairs: np.ndarray) -> float:
-            return context.relax(target, pairs).outcome(np.arange(len(pairs)))[0]
-
-        return max(filter(len, (flips, other)), key=harm)
+        return (context.best_of_aims(self.attack, target) for target in context.targets)
 
     def attack(self, context: AttackContext, target: int) -> np.ndarray:
         pairs = context.threat.candidates(target, no_flips())[:, 0]

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 
 from graphattack_env.attacks.attack import Attack
+from graphattack_env.attacks.auto import Auto
+from graphattack_env.attacks.beam import Beam
 from graphattack_env.attacks.dice import DICE
 from graphattack_env.attacks.exhaustive import Exhaustive
 from graphattack_env.attacks.genetic import Genetic
@@ -34,5 +36,7 @@ ATTACKS: dict[str, Callable[..., Attack]] = {
         IntegratedGradients,
         PGD,
         PRBCD,
+        Beam,
+        Auto,
     )
 }

@@ -96,6 +96,11 @@ def stack_flips(lists: list[np.ndarray]) -> np.ndarray:
     return batch
 
 
+def after_each(flips: np.ndarray, moves: np.ndarray) -> np.ndarray:
+    """A batch with a row for each move, in which it follows the flips."""
+    return np.hstack([np.broadcast_to(flips, (len(moves), *flips.shape)), moves])
+
+
 def unpad(flips: np.ndarray) -> np.ndarray:
     return flips[flips[:, 0] != PADDING]
 

@@ -43,8 +43,9 @@ class Table:
         head = file.content.split("\n", SAMPLE_LINES)[:SAMPLE_LINES]
         self.comments = list(itertools.takewhile(COMMENT.match, head))
         sample = [line for line in head[len(self.comments) :] if line.strip()]
-        if not any(line.strip(',;|" \t') for line in sample):
-            raise ValueError(f"{self.path} holds no rows")
+        if not any(line.strip(f'{separator or ",;|"}" \t') for line in sample):
+            hint = "; if its marks are names, say separator=" if sample and not separator else ""
+            raise ValueError(f"{self.path} holds no rows{hint}")
         self.separator = separator or self._likely_separator(sample)
         below_comments = file.content.split("\n", len(self.comments))[-1]
         self.rows = self._split(below_comments, sample)

@@ -42,10 +42,8 @@ def load_links(
     """
     if isinstance(source, Dataset) and isinstance(source.task, StaticLinkTask):
         return load_dataset(source, **options)
-    if isinstance(source, list | tuple) and len(source) == 3 and all(map(_has_pairs, source)):
-        source = source[-1]
-    if _has_pairs(source):
-        return _with_own_pairs(source, seed, options)
+    if brings_pairs(source):
+        return _with_own_pairs(source if _has_pairs(source) else source[-1], seed, options)
     dataset = load_dataset(source, seed=seed, **options)
     if dataset.graph.num_parts > 1:
         raise ValueError(f"links are predicted in one graph, and {dataset.name} has many")
@@ -75,6 +73,12 @@ def _may_be_a_history(source: Any, options: dict[str, Any]) -> bool:
         return False
     is_a_lone_table = Path(source).is_file() and options.keys() <= history.OPTIONS
     return is_a_lone_table or base_name(str(source)) in history.NAMES
+
+
+def brings_pairs(source: Any) -> bool:
+    """Whether it is a `Data` with pairs of nodes to predict, or the three parts of a split."""
+    is_a_split = isinstance(source, list | tuple) and len(source) == 3
+    return all(map(_has_pairs, source)) if is_a_split else _has_pairs(source)
 
 
 def _has_pairs(source: Any) -> bool:

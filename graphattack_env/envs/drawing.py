@@ -17,6 +17,7 @@ from graphattack_env.core.flips import flipped_features, touched_nodes
 from graphattack_env.core.graph import Graph
 from graphattack_env.core.storage import atomic
 from graphattack_env.core.traits import Trait
+from graphattack_env.data.dataset import Dataset
 from graphattack_env.envs.edge_looks import EDGE_STYLES, Line, draw_line, lines_among, type_names
 from graphattack_env.envs.problem import Problem
 from graphattack_env.tasks.display import Display, Focus
@@ -32,24 +33,20 @@ def draw_case(problem: Problem, target: int, flips: np.ndarray) -> Figure:
     title = display.title(lambda: _story(problem, target, flips), flips)
     focus = display.focus(target, flips)
     flipped = np.bincount(flipped_features(flips)[:, 0], minlength=graph.num_nodes)
-    nodes = _neighbourhood(graph, focus)
+    nodes = neighbourhood(graph, focus)
     lines, usual_type = lines_among(dataset, nodes, flips)
-    places = _layout(nodes, lines)
+    places = layout(nodes, lines)
 
     figure = Figure(figsize=(8, 5.6), dpi=100, layout="constrained")
     axes: Any = figure.subplots()
     axes.set_axis_off()
     axes.margins(0.08)
-    types = (
-        type_names(dense(dataset.x[nodes]), dataset.given.node_types)
-        if dataset.given.node_types
-        else None
-    )
+    types = node_types(dataset, nodes)
     size = 13 if types is None else 17
     for line in lines:
         draw_line(axes, line, places, {v: 11 if v in focus.starred else size / 2 for v in nodes})
 
-    groups = _groups(problem, display, target, nodes, types)
+    groups = node_groups(problem, display, target, nodes, types)
     edits = np.array([line[:2] for line in lines if line.style != "kept"], int).reshape(-1, 2)
     for place, v in enumerate(nodes):
         starred, colour = v in focus.starred, groups[place].colour
@@ -61,7 +58,7 @@ def draw_case(problem: Problem, target: int, flips: np.ndarray) -> Figure:
             )
             text.set(parse_math=False, zorder=3.5)
         if starred or v in edits or flipped[v]:
-            name = _short(display.node_name(task.node_id(target, v)))
+            name = short_text(display.node_name(task.node_id(target, v)))
             name += f" (features flipped: {flipped[v]})" if flipped[v] else ""
             rise = sum(places[w][1] - places[v][1] for w in edits[(edits == v).any(1)].ravel())
             offset = (0, (-1 if rise > 0 else 1) * (21 if starred else 16))  # away from its edits
@@ -76,7 +73,7 @@ def draw_case(problem: Problem, target: int, flips: np.ndarray) -> Figure:
 
     keys = {f"{name} edge": Line2D([], [], **EDGE_STYLES[name]) for name in ("added", "removed")}
     if usual_type:
-        keys[f"{_short(usual_type)}, unless named"] = Line2D([], [], **EDGE_STYLES["kept"])
+        keys[f"{short_text(usual_type)}, unless named"] = Line2D([], [], **EDGE_STYLES["kept"])
     for group in sorted(set(groups)):
         if group.name:
             dot = {"marker": "o", "linestyle": "", "markersize": 10, "mec": "0.25"}
@@ -89,6 +86,11 @@ def draw_case(problem: Problem, target: int, flips: np.ndarray) -> Figure:
     return figure
 
 
+def node_types(dataset: Dataset, nodes: list[int]) -> list[str] | None:
+    names = dataset.given.node_types
+    return type_names(dense(dataset.x[nodes]), names) if names else None
+
+
 class _Group(NamedTuple):
     number: int
     name: str  # in the legend
@@ -98,25 +100,25 @@ class _Group(NamedTuple):
         return to_hex(PALETTE[self.number % len(PALETTE)]) if self.name else NEUTRAL
 
 
-def _groups(
+def node_groups(
     problem: Problem, display: Display, target: int, nodes: list[int], types: list[str] | None
 ) -> list[_Group]:
     """Nodes are coloured by their predicted class where they have one, and otherwise by type."""
     has_classes = Trait.CLASSES in problem.threat.traits
     if types is not None and not (has_classes and Trait.NODE_LABELS in problem.task.traits):
         order = sorted(set(types))
-        return [_Group(order.index(name), _short(name)) for name in types]
+        return [_Group(order.index(name), short_text(name)) for name in types]
     numbers = display.colours(target, nodes, problem.predictions) if has_classes else None
     if numbers is None:
         return [_Group(0, "")] * len(nodes)
 
     def class_name(index: int) -> str:
-        return _short(problem.goal.named(index))
+        return short_text(problem.goal.named(index))
 
     return [_Group(number, display.colour_name(number, class_name)) for number in numbers.tolist()]
 
 
-def _layout(nodes: list[int], lines: list[Line]) -> dict[int, np.ndarray]:
+def layout(nodes: list[int], lines: list[Line]) -> dict[int, np.ndarray]:
     picture = nx.Graph()
     picture.add_nodes_from(nodes)
     for line in lines:
@@ -140,7 +142,7 @@ def save_figure(figure: Figure, path: str | Path) -> None:
         figure.savefig(draft, format=Path(path).suffix[1:] or "png")
 
 
-def _neighbourhood(graph: Graph, focus: Focus) -> list[int]:
+def neighbourhood(graph: Graph, focus: Focus, most: int = MAX_NODES) -> list[int]:
     """The nodes in focus and those of its edits, then the nodes nearest to them."""
     edited = touched_nodes(focus.flips).ravel().tolist()
     shown = dict.fromkeys([*focus.others, *focus.starred, *edited[: 2 * MAX_NODES]])
@@ -148,21 +150,21 @@ def _neighbourhood(graph: Graph, focus: Focus) -> list[int]:
         rows = [graph.neighbours(v)[:MAX_NODES].tolist() for v in shown]
         # In turns, so that one hub does not fill the picture.
         for _, v in sorted((rank, v) for row in rows for rank, v in enumerate(row)):
-            if len(shown) < MAX_NODES:
+            if len(shown) < most:
                 shown[v] = None
     return list(shown)
 
 
 def _story(problem: Problem, target: int, flips: np.ndarray) -> str:
     task, goal = problem.task, problem.goal
-    story = f"{task.labels.title()} {_short(task.case_id(target))}: "
-    story += f"predicted {_short(goal.named(problem.predictions[target]))}"
+    story = f"{task.labels.title()} {short_text(task.case_id(target))}: "
+    story += f"predicted {short_text(goal.named(problem.predictions[target]))}"
     if len(flips):
-        after = _short(goal.named(goal.predict(problem.scorer.plain(target, flips))))
+        after = short_text(goal.named(goal.predict(problem.scorer.plain(target, flips))))
         story += f" before, {after} after {len(flips)} edit{'s' * (len(flips) > 1)}"
     return story
 
 
-def _short(name: object) -> str:
+def short_text(name: object) -> str:
     text = f"{name:.4g}" if isinstance(name, float) else str(name)
     return text if len(text) <= 24 else f"{text[:23]}…"

@@ -104,6 +104,13 @@ class Problem:
             for move in threat.draw_candidates(target, TRIED_MOVES, np.random.default_rng(0)):
                 threat.accepts(target, move)
 
+    def under(self, row: Row, keywords: Keywords) -> "Problem":
+        """The same data and victim, under the threat of other keywords."""
+        threat = keywords.threat(row, self.dataset, TASKS[row.task].of(self.dataset.task))
+        problem = replace(self, row=row, threat=threat, keywords=keywords, fitted=self._trained)
+        problem._check_moves()
+        return problem
+
     def with_recipe(self, recipe: Recipe) -> "Problem":
         """The same for another victim, which is trained when it is first needed."""
         dataset = recipe.stage.judged_data(self.dataset)

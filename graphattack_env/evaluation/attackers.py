@@ -53,7 +53,7 @@ class AgentAttack(Attack):
             did_harm = max(damages, default=0) > 0
             yield trials.best if did_harm else best
 
-    def record(self, targets: np.ndarray, asked: bool) -> Record:
+    def record(self, context: AttackContext) -> Record:
         trained, now, notes = self.agent.trained_on, self.game.description, []
         facets = {"data or split": "dataset_hash", "victim": "victim_hash"}
         facets |= {"defense": "defense", "threat": "threat"}
@@ -63,7 +63,9 @@ class AgentAttack(Attack):
             notes.append(
                 f"{self.name} is transferred: it trained on {origin} (other {', '.join(other)})"
             )
-        seen = np.isin(targets, self.game.cases("train")).sum()
+        seen = np.isin(
+            np.unique(context.task.at_stake(context.targets)), self.game.cases("train")
+        ).sum()
         if seen and "data or split" not in other:
             notes.append(f"{self.name} trained on {seen:,} of these cases")
         return Record(
@@ -100,8 +102,8 @@ class Replay(Attack):
             raise ValueError(f"the report to replay lacks {len(missing):,} of the targets")
         return (self.flips[target] for target in context.targets)
 
-    def record(self, targets: np.ndarray, asked: bool) -> Record:
-        count = len(self.unattacked.intersection(targets))
+    def record(self, context: AttackContext) -> Record:
+        count = len(self.unattacked.intersection(context.targets))
         note = f"{count:,} cases have no edits, as the first victim got them wrong"
         return Record(notes=(note,) if count else ())
 
@@ -119,8 +121,8 @@ def named_attack(given: Any, problem: Problem) -> NamedAttack:
     if isinstance(given, str) and not is_reference(given):
         text, transfer = take_option(given, "transfer", False)
         named = NamedAttack(given, build("attack", text, ATTACKS), bool(transfer))
-        if transfer and named.attack.knowledge != Knowledge.WHITE_BOX:
-            raise ValueError(f"transfer is an option of white-box attacks, and not of {text}")
+        if transfer and (named.attack.looks_inside or not named.attack.needs_gradients):
+            raise ValueError(f"transfer is an option of white-box gradient attacks, not of {text}")
     else:
         attack = _as_attack(load_reference(given) if is_reference(given) else given, problem)
         named = NamedAttack(attack.name, attack)

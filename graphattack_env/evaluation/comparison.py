@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from graphattack_env.core.progress import working
+from graphattack_env.core.traits import Mismatch
 from graphattack_env.data.export import write_csv
 from graphattack_env.envs.single import problem_of
 from graphattack_env.evaluation.attackers import named_attack
@@ -20,8 +21,10 @@ from graphattack_env.evaluation.results import Entry, Results
 from graphattack_env.evaluation.targets import Targets, select
 from graphattack_env.evaluation.verdicts import beaten_by, warnings, worst_case
 
+DEFAULT_ATTACKS = ("random", "gradient", "auto", "exhaustive")
 FIELDS = (
     *("attack", "knowledge", "against_defense", "clean_accuracy", "attacked_accuracy"),
+    "certified_accuracy",
     *("success_rate", "successes", "edits", "queries", "training_queries", "exact"),
     *("no_legal_move", "window_hid_move", "degree_shift", "homophily_shift", "mlp_accuracy"),
     "seconds",
@@ -33,6 +36,7 @@ class Comparison:
     """Prints as a table. Index it by position or by an attack's name for that attack's report."""
 
     reports: list[Report]
+    left_out: tuple[str, ...] = ()  # why some default attacks are missing
 
     def __getitem__(self, key: int | str) -> Report:
         if isinstance(key, int):
@@ -103,7 +107,7 @@ class Comparison:
     def __repr__(self) -> str:
         notes = dict.fromkeys(note for report in self.reports for note in report.notes)
         lines = [f"Note: {note}." for note in [*notes, *warnings(self.reports)]]
-        return "\n".join([*self[0].heading(), "", self._grid().terminal(), *lines])
+        return "\n".join([*self[0].heading(), "", self._grid().terminal(), *lines, *self.left_out])
 
     def _beaten_by(self, report: Report) -> str:
         rival = beaten_by(report, self.reports)
@@ -150,8 +154,10 @@ class Comparison:
 
 def _outcome(report: Report, inexact: str = "") -> dict[str, str]:
     bound = "exact " if report.exact else inexact
+    has_a_gap = report.certified_accuracy > 0 and not report.exact
     return {
         report.accuracy_name: f"{bound}{report.attacked_accuracy:.1%}",
+        "certified": f"{report.certified_accuracy:.1%}" if has_a_gap else "",
         "fooled": f"{report.successes}/{report.tally.before}",
         "success": f"{report.success_rate:.1%}",
     } | report.shown_metrics("attacked")
@@ -163,22 +169,44 @@ def _shown(value: float | None, form: str) -> str:
 
 def compare(
     env: Any,
-    attacks: Iterable[Any],
+    attacks: Iterable[Any] | None = None,
     *,
     seed: int = 0,
     split: str = "test",
     max_queries: int | None = None,
     targets: Targets = "all",
 ) -> Comparison:
-    """Run `evaluate` for each attack. A refusal comes before any of them has started."""
-    problem = problem_of(env)
-    attacks = [attacks] if isinstance(attacks, str) else list(attacks)
-    if not attacks:
+    """Run `evaluate` for each attack. A refusal comes before any of them has started.
+
+    Without `attacks`, it runs those of `DEFAULT_ATTACKS` that suit the environment.
+    """
+    settings = {"seed": seed, "split": split, "max_queries": max_queries, "targets": targets}
+    if attacks is None:
+        return compare_with(env, [], DEFAULT_ATTACKS, **settings)  # type: ignore[arg-type]
+    if not (attacks := [attacks] if isinstance(attacks, str) else list(attacks)):
         raise ValueError("name at least one attack")
+    return compare_with(env, attacks, (), **settings)  # type: ignore[arg-type]
+
+
+def compare_with(
+    env: Any,
+    attacks: list[Any],
+    optional: Iterable[str],
+    *,
+    seed: int = 0,
+    split: str = "test",
+    max_queries: int | None = None,
+    targets: Targets = "all",
+) -> Comparison:
+    """An `optional` attack that is refused is left out, and the table says why."""
+    problem = problem_of(env)
     for attack in attacks:
         named_attack(attack, problem)
-    cases = select(problem, split, targets, seed)
-    evaluations = [
-        Evaluation(problem, attack, cases, split, seed, max_queries) for attack in attacks
-    ]
-    return Comparison([evaluation.run() for evaluation in evaluations])
+    settings = select(problem, split, targets, seed), split, seed, max_queries
+    evaluations, left_out = [Evaluation(problem, attack, *settings) for attack in attacks], []
+    for name in optional:
+        try:
+            evaluations.append(Evaluation(problem, name, *settings))
+        except Mismatch as error:
+            left_out.append(f"Leaving out {name}: {error}")
+    return Comparison([evaluation.run() for evaluation in evaluations], tuple(left_out))

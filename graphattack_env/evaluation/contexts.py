@@ -5,15 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from graphattack_env.attacks.attack import AttackContext, Knowledge
+from graphattack_env.attacks.attack import AttackContext, Insight, Knowledge
+from graphattack_env.certificates.verifier import Verifier
 from graphattack_env.core.settings import Count, check
 from graphattack_env.data.dataset import Dataset
+from graphattack_env.defenses.adaptive import adaptive_attacks
 from graphattack_env.defenses.kinds import Purifier
 from graphattack_env.envs.problem import Problem
 from graphattack_env.evaluation.attackers import NamedAttack
 from graphattack_env.stages.evasion import Evasion
+from graphattack_env.threats.oracle import Oracle
 from graphattack_env.victims.gradients import WhiteBox
 from graphattack_env.victims.victim import Victim
+
+MOST_ALLOW_CALLS = 10_000  # for a case, since each runs the user's code
 
 
 def context_for(
@@ -27,16 +32,21 @@ def context_for(
     """For attacking the targets among some judged cases. An attack gets it through `as_seen`."""
     check(Count, seed=seed)
     check(Count | None, max_queries=max_queries)
-    knowledge, dataset = named.attack.knowledge, problem.dataset
+    knowledge, looks_inside = named.attack.knowledge, named.attack.looks_inside
     oracle = problem.oracle(judged, max_queries if knowledge == Knowledge.BLACK_BOX else 0)
+    if looks_inside:
+        oracle = Oracle(problem.threat, oracle.task, problem.goal, problem.scorer, "scores")
+    dataset = problem.dataset
     data = replace(dataset.without_labels(), given=dataset.given.forms_alone())
-    if knowledge == Knowledge.GRAY_BOX:
+    if knowledge == Knowledge.GRAY_BOX or (looks_inside and problem.stage.needs_training):
         known = _to_learn_from(problem, judged)
         data = data.with_truth(known.train, known.truth[known.train])
     context = AttackContext(problem.threat, targets, oracle, seed, data)
     if not named.attack.needs_gradients:
         return context
     white_box = None if named.transfer else _white_box(problem, problem.victim)
+    if looks_inside:
+        context = replace(context, insight=_insight(problem, white_box))
     if white_box is not None:
         return replace(context, white_box=white_box)
     return replace(context, white_box=_stand_in(problem, judged, named.transfer), transfer=True)
@@ -54,14 +64,29 @@ def as_seen(context: AttackContext) -> Iterator[AttackContext]:
             white_box = replace(
                 white_box, task=task.on(white_box.task.graph.first_parts(task.graph.num_parts)), x=x
             )
+        insight = context.insight
         yield replace(
             context,
+            insight=insight and replace(insight, oracle=insight.oracle.narrowed(threat)),
             threat=threat,
             targets=targets,
             oracle=context.oracle.narrowed(threat),
             data=context.data.narrowed(task),
             white_box=white_box,
         )
+
+
+def _insight(problem: Problem, white_box: WhiteBox | None) -> Insight:
+    victim, threat, retrains = problem.victim, problem.threat, problem.stage.needs_training
+    queries = victim.queries_a_case(flips_features=bool(threat.other_moves))
+    return Insight(
+        oracle=Oracle(threat, problem.dataset.task, problem.goal, victim, "scores"),
+        queries=queries if threat.allow is None else min(queries, MOST_ALLOW_CALLS),
+        has_margins=victim.form.kind != "labels",
+        retrains=retrains,
+        verifier=None if retrains else Verifier.of(victim, problem.goal),
+        adaptive=() if white_box is None else adaptive_attacks(white_box),
+    )
 
 
 def _to_learn_from(problem: Problem, judged: np.ndarray) -> Dataset:

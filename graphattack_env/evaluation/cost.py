@@ -6,12 +6,11 @@ import time
 import numpy as np
 
 from graphattack_env.attacks.attack import Attack, AttackContext
-from graphattack_env.attacks.exhaustive import SearchTooLarge
+from graphattack_env.attacks.exhaustive import ASTRONOMICAL, SearchTooLarge, count_perturbations
 from graphattack_env.core.flips import WIDTH, no_flips
 from graphattack_env.stages.stage import StagedScorer
 from graphattack_env.threats.threat import Threat
 
-ASTRONOMICAL = 10**30
 MOST_SECONDS = 30 * 60
 SAMPLED_CASES, SAMPLED_QUERIES, SECONDS_A_CASE = 12, 512, 0.02
 ADVICE = "Lower the budget, radius or hops, attack fewer targets, or say 'exhaustive:limit=N'"
@@ -31,9 +30,8 @@ def require_affordable(attack: Attack, context: AttackContext, victim: StagedSco
     rng = np.random.default_rng(0)
     drawn = rng.choice(context.targets, SAMPLED_CASES, p=np.array(counts) / total)
     costs = [_seconds_a_query(context.threat, victim, case, rng) for case in drawn]
-    seconds = (
-        np.mean(costs[1:]) + slowest - victim.pass_seconds
-    )  # the first may have loaded a kernel
+    # The first may have loaded a kernel.
+    seconds = np.mean(costs[1:]) + slowest - victim.pass_seconds
     if total * seconds > MOST_SECONDS:
         raise SearchTooLarge(
             f"exhaustive would need up to {total:,} queries at {1000 * seconds:,.3g} ms each, "
@@ -61,7 +59,7 @@ def _count(context: AttackContext, limit: float) -> list[int]:
     total = listed = 0
     for target in context.targets:
         moves = threat.count_candidates(target, no_flips())
-        count = _perturbations(moves, int(threat.budgets[target]), threat.order_matters)
+        count = count_perturbations(threat, target)
         counts.append(count if cap is None else min(count, cap))
         total, listed = total + counts[-1], listed + moves
         if total > limit and listed > 10**8:  # even counting them all would be slow
@@ -74,15 +72,6 @@ def _count(context: AttackContext, limit: float) -> list[int]:
             f"and its limit is {limit:,.0f}. {ADVICE}"
         )
     return counts
-
-
-def _perturbations(moves: int, budget: int, ordered: bool) -> int:
-    total = 0
-    for size in range(1, min(moves, budget) + 1):
-        total += math.perm(moves, size) if ordered else math.comb(moves, size)
-        if total >= ASTRONOMICAL:
-            break
-    return total
 
 
 def _seconds_a_query(

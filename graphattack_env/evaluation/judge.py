@@ -107,19 +107,18 @@ class Evaluation:
         found = {t: np.array(flips, np.int32).reshape(-1, WIDTH) for t, flips in results}
         seconds = time.perf_counter() - started
 
-        at_stake = np.unique(context.task.at_stake(context.targets))
-        record = attack.record(at_stake, asked=bool(context.oracle.queries.any()))
+        record = attack.record(context)
         cases = [
-            self._judge(target, found.get(target), target in record.hidden)
+            self._judge(target, found.get(target), record)
             for target in track(self.targets.tolist(), "Judging")
         ]
         degree_shift, homophily_shift = footprint(problem, context.task, found)
         is_defended = bool(problem.recipe.defenses)
         return Report(
             attack=self.named.name,
-            knowledge=str(Knowledge.TRANSFER if context.transfer else attack.knowledge),
+            knowledge=str(Knowledge.TRANSFER if self._is_transferred else attack.knowledge),
             against_defense=self._against_defense(record) if is_defended else None,
-            exact=self._is_exact(cases),
+            exact=self._is_exact(cases, record),
             task=problem.task.name,
             moves=[move.name for move in problem.threat.all_moves],
             cases=cases,
@@ -138,7 +137,7 @@ class Evaluation:
             homophily_shift=homophily_shift,
             mlp_accuracy=_blind_accuracy(problem, self.judged) if is_defended else None,
             notes=[*_about_the_problem(problem), *self._about_the_attack(cases), *record.notes],
-            versions=dict(_versions()),
+            versions=_versions() | ({attack.name: str(record.version)} if record.version else {}),
         )
 
     def _start(self) -> Iterator[tuple[int, np.ndarray]]:
@@ -147,7 +146,7 @@ class Evaluation:
         results = (zip(turn.targets.tolist(), attack(turn), strict=True) for turn in turns)
         return itertools.chain(next(results, ()), itertools.chain.from_iterable(results))
 
-    def _judge(self, target: int, flips: np.ndarray | None, hid_a_move: bool) -> Case:
+    def _judge(self, target: int, flips: np.ndarray | None, record: Record) -> Case:
         """`flips` is None for a target that was not attacked."""
         problem, task, goal = self.problem, self._whole_task, self.problem.goal
         is_stuck = flips is not None and not len(flips) and not problem.threat.has_move(target)
@@ -167,25 +166,26 @@ class Evaluation:
         tally = Tally(was_right.size, int(was_right.sum()), int(stands.sum()), int(fell.sum()))
 
         if task.is_global:
-            headline, starts_right = Prediction(task.report_id(target), *[None] * 5), True
-            fooled = tally.after < tally.before
+            has_fallen = tally.after < tally.before
+            headline = Prediction._make([task.report_id(target), *[None] * 5, True, has_fallen])
         else:
             clean = problem.victim.clean[target]
             attacked = _most_usual(goal, outputs[1][:, 0]) if len(flips) else clean
-            headline, reference = self._prediction(target, clean, attacked), goal.predict(clean)
-            starts_right = bool(goal.is_right(reference, truth[0]))
-            fooled = starts_right and bool(goal.reached(goal.predict(attacked), reference))
+            headline = self._prediction(target, clean, attacked)
+        holds = headline.correct and not headline.fooled
         has_several = task.is_global or tally.total > 1
         return Case(
             **headline._asdict(),
-            correct=starts_right,
-            fooled=fooled,
             edits=to_edits(task, target, flips),
-            queries=int(self.context.oracle.queries[target]),
+            queries=0
+            if self.named.attack.looks_inside
+            else int(self.context.oracle.queries[target]),
             tally=tally,
             members=tuple(self._predictions(at_stake, *outputs)) if has_several else (),
             no_legal_move=is_stuck,
-            window_hid_move=hid_a_move,
+            window_hid_move=target in record.hidden,
+            certified=holds and self._is_proven(target, record),
+            found_by=record.sources.get(target, ""),
             problem=problem,
         )
 
@@ -215,18 +215,37 @@ class Evaluation:
 
     def _prediction(self, case: int, clean: np.ndarray, attacked: np.ndarray) -> Prediction:
         problem, goal = self.problem, self.problem.goal
+        before, after = goal.predict(clean), goal.predict(attacked)
+        correct = bool(goal.is_right(before, problem.dataset.truth[case]))
         return Prediction(
-            problem.task.case_id(case),
-            goal.named(problem.dataset.truth[case]),
-            *(goal.named(goal.predict(logits)) for logits in (clean, attacked)),
-            *(problem.victim.form.as_returned(goal.scores(logits)) for logits in (clean, attacked)),
+            target=problem.task.case_id(case),
+            label=goal.named(problem.dataset.truth[case]),
+            clean_label=goal.named(before),
+            attacked_label=goal.named(after),
+            clean_output=problem.victim.form.as_returned(goal.scores(clean)),
+            attacked_output=problem.victim.form.as_returned(goal.scores(attacked)),
+            correct=correct,
+            fooled=correct and bool(goal.reached(after, before)),
         )
 
-    def _is_exact(self, cases: list[Case]) -> bool:
-        if not (self.named.attack.exact and self.problem.stage.judges_what_is_queried):
-            return False
-        survivors = self.targets[[case.correct and not case.fooled for case in cases]]
-        return bool(self.context.oracle.remaining(survivors).all())
+    @property
+    def _is_transferred(self) -> bool:
+        return self.context.transfer and not self.named.attack.looks_inside
+
+    @property
+    def _searches_all(self) -> bool:
+        return self.named.attack.exact and self.problem.stage.judges_what_is_queried
+
+    def _is_proven(self, target: int, record: Record) -> bool:
+        if self._searches_all:
+            return bool(self.context.oracle.remaining(target))
+        return target in record.certified
+
+    def _is_exact(self, cases: list[Case], record: Record) -> bool:
+        is_an_ensemble = record.version is not None and not self.problem.task.is_global
+        can_prove = self.problem.stage.judges_what_is_queried and is_an_ensemble
+        is_settled = all(case.verdict != "unknown" for case in cases)
+        return is_settled and (self._searches_all or can_prove)
 
     def _against_defense(self, record: Record) -> str:
         knowledge = self.named.attack.knowledge
@@ -235,7 +254,7 @@ class Evaluation:
         if knowledge == Knowledge.NONE:
             return "oblivious"
         sees_it = knowledge in (Knowledge.BLACK_BOX, Knowledge.WHITE_BOX)
-        return "adaptive" if sees_it and not self.context.transfer else "transfer"
+        return "adaptive" if sees_it and not self._is_transferred else "transfer"
 
     def _made_no_edit(self, cases: list[Case]) -> bool:
         """Of an attack that had a budget, and that could not prove its edits useless."""

@@ -29,6 +29,8 @@ class Prediction(NamedTuple):
     attacked_label: Any
     clean_output: Any
     attacked_output: Any
+    correct: bool  # before the attack
+    fooled: bool
 
 
 class Answers(NamedTuple):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import jinja2
 from matplotlib.figure import Figure
@@ -20,9 +21,7 @@ from graphattack_env.evaluation.summary import on_one_scale
 from graphattack_env.evaluation.words import budget_in_words
 
 MOST_PLOTS, MOST_CASES = 6, 4
-Pictures = Iterator[
-    tuple[str, Figure]
-]  # each with its caption, and drawn only when it is asked for
+Pictures = Iterator[tuple[str, Figure]]  # with captions, each drawn only when it is asked for
 
 
 def write_page(
@@ -41,8 +40,6 @@ def write_page(
         "Learning curves": _encoded(_learning(results, done), MOST_PLOTS),
         "Some attacked cases": _encoded(_cases(results, done, with_graph), MOST_CASES),
     }
-    template = Path(__file__).with_suffix(".html").read_text(encoding="utf-8")
-    page = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(template)
     one_setting = len(rival_groups(results.entries)) == 1
     content = {
         "title": results.title,
@@ -55,17 +52,25 @@ def write_page(
         "sections": sections,
         "versions": reports[0].versions if reports else {},
     }
-    write_text(path, page.render(content))
+    write_text(path, render("evaluation/page.html", content))
 
 
 def _encoded(pictures: Pictures, most: int) -> list[tuple[str, str]]:
     """The first few pictures, as captions and PNG images in base 64."""
-    encoded = []
-    for caption, figure in islice(pictures, most):
-        image = io.BytesIO()
-        figure.savefig(image, format="png")
-        encoded.append((caption, base64.b64encode(image.getvalue()).decode()))
-    return encoded
+    return [(caption, as_base64(figure)) for caption, figure in islice(pictures, most)]
+
+
+def as_base64(figure: Figure) -> str:
+    image = io.BytesIO()
+    figure.savefig(image, format="png")
+    return base64.b64encode(image.getvalue()).decode()
+
+
+def render(template: str, content: dict[str, Any]) -> str:
+    """`template` is a path within the package."""
+    loader = jinja2.PackageLoader("graphattack_env", "")
+    templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
+    return templates.get_template(template).render(content)
 
 
 def _by_budget(results: Results, done: list[Entry]) -> Pictures:

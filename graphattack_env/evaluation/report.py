@@ -29,7 +29,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FORMAT, VERSION = "graphattack-report", 3
-SUMMARY = ("clean_accuracy", "attacked_accuracy", "successes")  # stored for those who read the file
+# These are stored for those who read the file.
+SUMMARY = ("clean_accuracy", "attacked_accuracy", "certified_accuracy", "successes")
 WORST_CASE = "worst case"
 
 
@@ -65,7 +66,15 @@ class Case:
     members: tuple[Prediction, ...] = field(default=(), repr=False, compare=False)
     no_legal_move: bool = False
     window_hid_move: bool = False
+    certified: bool = False  # it is proven that no edits within the threat reach the goal
+    found_by: str = ""  # the step of an ensemble that gave the edits or the proof
     problem: Problem | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def verdict(self) -> str:
+        if not self.correct:
+            return "wrong"
+        return "broken" if self.fooled else "certified" if self.certified else "unknown"
 
     @property
     def predictions(self) -> tuple[Prediction, ...]:
@@ -76,7 +85,9 @@ class Case:
     def unedited(self) -> "Case":
         total, right = self.tally.total, self.tally.before
         members = (
-            one._replace(attacked_label=one.clean_label, attacked_output=one.clean_output)
+            one._replace(
+                attacked_label=one.clean_label, attacked_output=one.clean_output, fooled=False
+            )
             for one in self.members
         )
         return replace(
@@ -100,29 +111,30 @@ class Case:
 
     def to_pyg(self) -> Any:
         """The attacked graph as a PyG `Data`, or an attacked history as a list of them."""
-        problem, target, flips = self._resolve()
+        problem, target, flips = self.resolve()
         return export.case_to_pyg(problem.dataset, target, flips)
 
     def to_networkx(self) -> Any:
         """The attacked graph, with the node attributes `x` and `y`, and the values of its edges."""
-        problem, target, flips = self._resolve()
+        problem, target, flips = self.resolve()
         return export.case_to_networkx(problem.dataset, target, flips, problem.goal.named)
 
     def edge_table(self) -> pd.DataFrame:
         """The attacked graph, a row for each edge or arc: `source`, `target` and any values."""
-        problem, target, flips = self._resolve()
+        problem, target, flips = self.resolve()
         return export.edge_table(problem.dataset, target, flips)
 
     def plot(self, path: str | Path | None = None) -> "Figure":
         """Draw the target's neighbourhood with the edits marked, and save it if given a path."""
         from graphattack_env.envs.drawing import draw_case, save_figure
 
-        figure = draw_case(*self._resolve())
+        figure = draw_case(*self.resolve())
         if path is not None:
             save_figure(figure, path)
         return figure
 
-    def _resolve(self) -> tuple[Problem, int, np.ndarray]:
+    def resolve(self) -> tuple[Problem, int, np.ndarray]:
+        """Its problem, its number and its flips."""
         if self.problem is None:
             raise ValueError("a report file holds no graph: open it with ga.load_report(path, env)")
         target = int(self.problem.task.report_numbers([self.target])[0])
@@ -240,6 +252,11 @@ class Report:
         return self.tally.after / self.tally.total
 
     @property
+    def certified_accuracy(self) -> float:
+        """The true worst case lies between this and `attacked_accuracy`."""
+        return sum(case.tally.after for case in self.cases if case.certified) / self.tally.total
+
+    @property
     def success_rate(self) -> float:
         """Over the cases that were right before the attack, and NaN if there were none."""
         return self.successes / self.tally.before if self.tally.before else math.nan
@@ -298,6 +315,8 @@ class Report:
             f"{bound}{left}/{total} after{' (exact)' if self.exact else ''}; "
             f"success {self.successes}/{right}; {self.queries:.1f} queries a case"
         )
+        if not self.exact and (certified := sum(case.certified for case in self.cases)):
+            headline += f"; {certified}/{total} certified"
         others = _listed(self.shown_metrics("attacked"))
         after = [f"After the attack: {others}"] if others else []
         return "\n".join([*self.heading(), headline, *after, *self.notes])

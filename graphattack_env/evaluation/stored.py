@@ -25,10 +25,10 @@ def load_report_on(path: str | Path, problem: Problem | None) -> Report:
             content |= _missing_in_version_1(content["setting"])
         if content["format_version"] < 3:
             _add_missing_in_version_2(content)
-        content["bystanders"] = [Prediction(*one) for one in _tuples(content["bystanders"])]
-        content["classes"] = list(_tuples(content["classes"]))
+        content["bystanders"] = [Prediction(*one) for one in as_tuples(content["bystanders"])]
+        content["classes"] = list(as_tuples(content["classes"]))
         content["cases"] = [_case(case, problem) for case in content["cases"]]
-        content["nodes"] = content["nodes"] and list(_tuples(content["nodes"]))
+        content["nodes"] = content["nodes"] and list(as_tuples(content["nodes"]))
         report = Report(**{field.name: content[field.name] for field in fields(Report)})
     except (KeyError, TypeError) as error:
         raise ValueError(f"{path} is damaged: {error!r}") from error
@@ -65,11 +65,12 @@ def _missing_in_version_1(setting: dict[str, Any]) -> dict[str, Any]:
 def _add_missing_in_version_2(content: dict[str, Any]) -> None:
     """It kept no outputs, and named the classes only where a case had them."""
     keys, cases = ("label", "clean_label", "attacked_label"), content["cases"]
-    seen = {_tuples(case[key]) for case in cases for key in keys} - {None}
+    seen = {as_tuples(case[key]) for case in cases for key in keys} - {None}
     content |= {"bystanders": [], "label_kind": "classes", "classes": sorted(seen, key=_sort_key)}
     for case in cases:
         case |= {"clean_output": None, "attacked_output": None, "members": []}
         case["correct"] = case["label"] == case["clean_label"]
+        case["certified"] = content["exact"] and case["correct"] and not case["fooled"]
 
 
 def _sort_key(label: Any) -> tuple[bool, Any]:
@@ -78,12 +79,12 @@ def _sort_key(label: Any) -> tuple[bool, Any]:
 
 
 def _case(stored: dict[str, Any], problem: Problem | None) -> Case:
-    values = {name: _tuples(value) for name, value in stored.items()}
+    values = {name: as_tuples(value) for name, value in stored.items()}
     values |= {"edits": list(values["edits"]), "tally": Tally(*values["tally"])}
     values["members"] = tuple(Prediction(*one) for one in values["members"])
     return Case(problem=problem, **values)
 
 
-def _tuples(value: Any) -> Any:
+def as_tuples(value: Any) -> Any:
     """Ids are hashable, so a list in the file was a tuple."""
-    return tuple(map(_tuples, value)) if isinstance(value, list) else value
+    return tuple(map(as_tuples, value)) if isinstance(value, list) else value

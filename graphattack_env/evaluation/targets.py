@@ -16,6 +16,7 @@ from graphattack_env.data.dataset import Dataset
 from graphattack_env.data.splits import is_mask
 from graphattack_env.envs.problem import Problem
 from graphattack_env.goals.classes import number_of
+from graphattack_env.tasks.task import Task
 
 Targets = str | Iterable[Any]
 
@@ -48,11 +49,10 @@ def select(problem: Problem, split: str, targets: Targets, seed: int) -> np.ndar
     return cases
 
 
-def from_text(problem: Problem, words: Sequence[str]) -> Targets:
+def from_text(task: Task, words: Sequence[str]) -> Targets:
     """A selection's name, or ids, as typed on the command line."""
     if len(words) == 1 and re.fullmatch(r"all|nettack|(degree|sample|class):.*", words[0]):
         return words[0]
-    task = problem.task
     ids = task.case_ids(np.arange(task.num_cases)).tolist()
     spelt = {task.display.typed(case_id): case_id for case_id in ids}
     return [spelt.get(word, int(word) if word.isdecimal() else word) for word in words]

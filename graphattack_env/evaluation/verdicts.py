@@ -20,7 +20,11 @@ def worst_case(reports: Sequence[Report]) -> Report:
     def mildness(case: Case) -> tuple[int, float]:
         return case.tally.after, -sum(harm(kind, one, names) for one in case.predictions)
 
-    cases = [min(same, key=mildness) for same in rivals]
+    def worst(same: Sequence[Case]) -> Case:
+        case = min(same, key=mildness)
+        return replace(case, certified=not case.fooled and any(one.certified for one in same))
+
+    cases = list(map(worst, rivals))
     blank = dict.fromkeys(("against_defense", "degree_shift", "homophily_shift"))
     return replace(
         reports[0],
@@ -58,7 +62,14 @@ def warnings(reports: Sequence[Report]) -> list[str]:
         for report in reports
         if (rival := beaten_by(report, reports)) is not None
     ]
-    return beaten + _not_adaptive(reports)
+    return beaten + _not_adaptive(reports) + _contradictions(reports)
+
+
+def _contradictions(reports: Sequence[Report]) -> list[str]:
+    rivals = zip(*(report.cases for report in reports), strict=False)
+    count = sum({"broken", "certified"} <= {case.verdict for case in same} for same in rivals)
+    warning = f"{count:,} certified cases were broken, so no certificate here can be trusted"
+    return [warning] if count else []
 
 
 def _not_adaptive(reports: Sequence[Report]) -> list[str]:

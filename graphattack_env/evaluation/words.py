@@ -26,12 +26,17 @@ class Wording:
         defense = "" if setting["defense"] == "none" else f", defense {setting['defense']}"
         return f"{setting['env']} on {setting['dataset']}, victim {setting['victim']}{defense}"
 
+    def victim_on_data(self) -> str:
+        setting = self.setting
+        defense = "" if setting["defense"] == "none" else f" with the defense {setting['defense']}"
+        return f"{setting['victim']}{defense} on {setting['dataset']}"
+
     def counted(self) -> str:
         """What a count of predictions is of."""
         unit = find_stage(self.setting["poisoned"]).unit(TASKS[self.task].display.unit)
         return f"{unit}, {'no' if self.split == NO_SPLIT else self.split} split"
 
-    def threat_in_brief(self) -> str:
+    def threat_in_brief(self, with_feedback: bool = True) -> str:
         """All but the budget and the cap on queries, which may differ from row to row."""
         threat = self.setting["threat"]
         first_move, *other_moves = (MOVES[name].in_words(threat)[0] for name in self.moves)
@@ -53,9 +58,11 @@ class Wording:
         if "new_edge" in threat and threat["edits"] in ("both", "add"):
             terms.append(f"new edge {_shortened(threat['new_edge'])}")
         terms.append(find_stage(self.setting["poisoned"]).in_words()[0])
-        return ", ".join([*filter(None, terms), f"feedback {self.setting['feedback']}"])
+        if with_feedback:
+            terms.append(f"feedback {self.setting['feedback']}")
+        return ", ".join(filter(None, terms))
 
-    def threat_in_words(self) -> str:
+    def threat_in_words(self, with_feedback: bool = True) -> str:
         threat = self.setting["threat"]
         split = "" if self.split == NO_SPLIT else f"{self.split} "
         moves = filter(None, (MOVES[name].in_words(threat)[1] for name in self.moves))
@@ -85,6 +92,8 @@ class Wording:
         if threat["keep_components"]:
             sentences.append("No edit splits or joins components, so the true label holds.")
         sentences.append(find_stage(self.setting["poisoned"]).in_words()[1])
+        if not with_feedback:
+            return " ".join(sentences)
         shows_scores = self.setting["feedback"] == "scores"
         shown = "the victim's scores" if shows_scores else "the predicted label alone"
         return " ".join([*sentences, f"A query reveals {shown}."])

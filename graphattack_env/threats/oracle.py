@@ -70,12 +70,18 @@ class Oracle:
         outputs, margins = self._ask(targets, batch), None
         if self.feedback == "scores":
             references = self.clean_labels[self.task.at_stake(targets)]
-            margins = self.goal.margins(outputs, references) / self._margin_unit
+            margins = self.goal.margins(outputs, references) / (self.margin_unit / 2)
         return self.task.damage(self.won(targets, self.goal.predict(outputs)), margins)
 
     def clean_scores(self) -> np.ndarray:
         self._require_scores()
         return self._scorer.clean[: len(self.queries)].copy()
+
+    def under(self, threat: Threat) -> "Oracle":
+        """One that takes the edits of another threat."""
+        oracle = copy.copy(self)
+        oracle.threat = threat
+        return oracle
 
     def narrowed(self, threat: Threat) -> "Oracle":
         """An oracle on the start of the same graph, whose queries count for this one too."""
@@ -85,8 +91,10 @@ class Oracle:
         return oracle
 
     @cached_property
-    def _margin_unit(self) -> float:
-        return self.goal.margin_unit(typical_margin(self._scorer.clean)) / 2
+    def margin_unit(self) -> float:
+        """The size of a margin that matters."""
+        self._require_scores()
+        return self.goal.margin_unit(typical_margin(self._scorer.clean))
 
     def _require_scores(self) -> None:
         if self.feedback != "scores":

@@ -89,6 +89,9 @@ class Victim:
     def search_limit(self) -> int:
         return self.backend.search_limit
 
+    def queries_a_case(self, flips_features: bool) -> int:
+        return (self._for_features if flips_features else self.backend).queries_a_case
+
     @cached_property
     def differentiable(self) -> Differentiable | None:
         return find_differentiable(self.forms, self.clean)

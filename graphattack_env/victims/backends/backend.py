@@ -33,6 +33,11 @@ class Backend(ABC):
     search_limit: int  # how many queries it answers in a reasonable time
     pass_seconds = 0.0  # that it has spent on the clean answers
 
+    @property
+    def queries_a_case(self) -> int:
+        """How many it answers in a second or two."""
+        return self.search_limit // 500
+
     @classmethod
     @abstractmethod
     def of(cls, forms: Forms, dataset: Dataset) -> "Backend | None":

@@ -18,6 +18,13 @@ class WholeModel(Backend):
     def of(cls, forms: Forms, dataset: Dataset) -> "WholeModel":
         return cls(forms.model, dataset)
 
+    @property
+    def queries_a_case(self) -> int:
+        """A call costs about as much as 2,000 nodes or edges do."""
+        graph, cases = self.dataset.graph, self.dataset.task.cases
+        share = float(np.mean(cases.stop - cases.first)) / graph.num_nodes
+        return int(5_000_000 / (2000 + share * (graph.num_nodes + graph.num_edges)))
+
     def __str__(self) -> str:
         return "the whole model"
 

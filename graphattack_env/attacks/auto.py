@@ -1,0 +1,121 @@
+"""A fixed ensemble: cheap steps first, and dearer ones only on the cases that still stand.
+
+Each step's share of work is counted and never timed, so a result does not depend on the machine.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from graphattack_env.attacks.attack import Attack, AttackContext, Knowledge, Record
+from graphattack_env.attacks.beam import Beam
+from graphattack_env.attacks.finding import Finding
+from graphattack_env.attacks.genetic import Genetic
+from graphattack_env.attacks.gradient import Gradient
+from graphattack_env.attacks.metattack import Metattack
+from graphattack_env.attacks.nettack import Nettack
+from graphattack_env.attacks.one_by_one import OneByOne
+from graphattack_env.attacks.pgd import PGD
+from graphattack_env.attacks.prbcd import PRBCD
+from graphattack_env.attacks.steps import Adaptive, Bound, Climb, Enumerate, Member, Step
+from graphattack_env.core.settings import Positive
+from graphattack_env.core.traits import Trait
+
+VERSION = 1  # to be raised by any change that alters its results
+
+FOR_ONE_CASE: list[Step] = [
+    Enumerate(share=0.05),
+    Climb(share=0.05),
+    Bound(share=0.02),
+    Member(Gradient(), PRBCD()),
+    Adaptive(),
+    Member(Beam()),
+    Bound(share=0.2),
+    Enumerate(share=1),
+    Member(Genetic()),
+    Bound(share=2),
+]
+FOR_MANY_CASES: list[Step] = [
+    Member(OneByOne()),
+    Adaptive(),
+    Member(PGD(), PRBCD()),
+    Member(Gradient()),
+    Member(Genetic()),
+]
+FOR_POISONING: list[Step] = [  # a query is a training, so each member gets just one
+    Member(OneByOne(), Beam()),
+    Member(PGD(), PRBCD()),
+    Member(
+        Metattack(degree_test=False),
+        Nettack(degree_test=False, cooccurrence_test=False),
+        Gradient(),
+    ),
+]
+
+
+@dataclass(frozen=True)
+class Auto(Attack):
+    exhaustive: bool = True  # whether it may search exhaustively, or by branch and bound
+    effort: Positive = 1  # multiplies the work for each case
+
+    name = "auto"
+    knowledge = Knowledge.WHITE_BOX
+    looks_inside = True
+    may_pass = True  # it returns no edits where all that it tried would help the victim
+
+    def __call__(self, context: AttackContext) -> Iterator[np.ndarray]:
+        for target in context.targets.tolist():
+            yield self.advance(context, target, len(self.steps(context))).flips
+
+    def steps(self, context: AttackContext) -> list[Step]:
+        if context.inside.retrains:
+            return FOR_POISONING
+        if Trait.ONE_TARGET not in context.task.traits:
+            return FOR_MANY_CASES
+        proofs = () if self.exhaustive else (Enumerate, Bound)
+        return [step for step in FOR_ONE_CASE if not isinstance(step, proofs)]
+
+    def advance(self, context: AttackContext, target: int, count: int) -> Finding:
+        """Run those of the first `count` steps that a target still needs."""
+        finding = context.findings.setdefault(target, Finding())
+        inside = replace(context.inside, queries=self.effort * context.inside.queries)
+        for step in self.steps(context)[finding.steps_done : count]:
+            if finding.is_settled:
+                break
+            step.run(replace(context, insight=inside), target, finding)
+            finding.steps_done += 1
+        return finding
+
+    def record(self, context: AttackContext) -> Record:
+        findings = {target: context.findings.get(target, Finding()) for target in context.targets}
+        return Record(
+            notes=tuple(self._doubts(context, list(findings.values()))),
+            certified=frozenset(target for target, one in findings.items() if one.is_certified),
+            sources={target: one.source for target, one in findings.items()},
+            version=VERSION,
+        )
+
+    def _doubts(self, context: AttackContext, findings: list[Finding]) -> Iterator[str]:
+        if count := sum(finding.is_won and finding.is_certified for finding in findings):
+            yield f"{count:,} certified cases were broken, so no certificate here can be trusted"
+        if not (unsettled := [finding for finding in findings if not finding.is_settled]):
+            return
+        finished = [one for one in unsettled if one.steps_done == len(self.steps(context))]
+        if count := len(unsettled) - len(finished):
+            yield f"time ran out on {count:,} cases, so the attacked figure may be far too high"
+        if Trait.ONE_TARGET in context.task.traits and context.inside.verifier is None:
+            yield "there are no bounds for this victim, so only exhaustive search could certify"
+        if not context.inside.has_margins:
+            yield "the victim returns labels alone, so auto had no margins to follow"
+        sources = Counter(finding.source for finding in findings if finding.is_won)
+        if Trait.ONE_TARGET not in context.task.traits:
+            sources = Counter(finding.source for finding in findings)
+        if count := sources[Genetic.name]:
+            yield (
+                f"auto's black-box search beat its white-box steps in {count:,} cases, so the "
+                "gradients mislead, and more cases may be breakable"
+            )
+        if count := sum(not len(finding.flips) for finding in finished):
+            yield f"auto found no harmful edit at all in {count:,} cases that it could not certify"

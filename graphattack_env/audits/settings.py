@@ -1,0 +1,124 @@
+"""The named threats, and the problems that an audit's arguments stand for."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+from graphattack_env.core.naming import unknown
+from graphattack_env.core.traits import Mismatch
+from graphattack_env.data.links import brings_pairs
+from graphattack_env.data.loaders import load_for
+from graphattack_env.envs.keywords import Keywords
+from graphattack_env.envs.problem import Problem
+from graphattack_env.envs.table import Row, nearest_row
+from graphattack_env.tasks.registry import TASKS
+
+COUNTS, SHARES = (1, 2, 4), (0.01, 0.05)  # the default budgets
+CUSTOM = "custom"
+THREAT_KEYWORDS = ("edits", "hops", "radius")
+
+
+class Setting(NamedTuple):
+    threat: str
+    budget: int | float
+
+
+@dataclass(frozen=True)
+class NamedThreat:
+    keywords: dict[str, Any] = field(default_factory=dict)
+    move: str = "flip"
+    task: str | None = None  # if it is not the data's own; its budgets are then shares
+    labels: tuple[str, ...] = ("node", "graph", "link")  # those that it serves
+
+    def row(self, labels: str) -> Row:
+        return nearest_row(self.task or labels, self.move)
+
+
+THREATS = {
+    "direct": NamedThreat({"radius": 0, "hops": None}, labels=("node", "link")),
+    "local": NamedThreat({"radius": 1, "hops": 2}, labels=("node", "link")),
+    "removal": NamedThreat({"edits": "remove"}),
+    "anywhere": NamedThreat({"hops": None}),
+    "rewire": NamedThreat(move="rewire", labels=("node", "graph")),
+    "global": NamedThreat(task="global", labels=("node",)),
+}
+
+
+def threat_of(row: Row) -> str | None:
+    """The threat that an environment's id stands for, unless it is one of single flips."""
+    for name, threat in THREATS.items():
+        if threat.task == row.task or threat.move == row.move != "flip":
+            return name
+    return None
+
+
+def problems_for(
+    data: Any, model: Any, threats: Any, budgets: Any, keywords: Mapping[str, Any]
+) -> dict[Setting, Problem]:
+    """All with one victim, and with each threat's budgets in rising order."""
+    if given := {"budget", "dataset", "victim"} & keywords.keys():
+        raise TypeError(f"an audit takes data, model and budgets, and no {min(given)}")
+    common = Keywords.parse({"victim": model, **keywords})
+    task = TASKS["link" if brings_pairs(data) else "node"]
+    dataset = load_for(task, data, int(common.victim_seed), **common.loading_options(data))
+    labels = dataset.task.labels
+    own = {name: keywords[name] for name in THREAT_KEYWORDS if name in keywords}
+    named = _named(threats, own, labels)
+    counts, shares = _budgets(budgets, named)
+    plans = {
+        Setting(name, budget): (
+            threat.row(labels),
+            replace(common, dataset=dataset, budget=budget, **threat.keywords),
+        )
+        for name, threat in named.items()
+        for budget in (shares if threat.task else counts)
+    }
+    first = Problem.build(*next(iter(plans.values())))
+    return {setting: first.under(*plan) for setting, plan in plans.items()}
+
+
+def _named(threats: Any, own: dict[str, Any], labels: str) -> dict[str, NamedThreat]:
+    suited = [name for name, threat in THREATS.items() if labels in threat.labels]
+    default = "direct" if "direct" in suited else "anywhere"
+    if own and threats is not None:
+        raise ValueError(f"{min(own)} makes a threat of your own, so it does not go with threats")
+    if own:
+        return {CUSTOM: NamedThreat(THREATS[default].keywords | own)}
+    names = [default] if threats is None else _listed(threats, "threat")
+    for name in names:
+        if name not in THREATS:
+            raise ValueError(unknown("threat", name, THREATS))
+        if name not in suited:
+            raise Mismatch(f"the threat {name} does not serve {labels} labels; use {suited[0]}")
+    return {name: THREATS[name] for name in names}
+
+
+def _budgets(given: Any, threats: dict[str, NamedThreat]) -> tuple[list[Any], list[Any]]:
+    """Those for single cases, and those for all nodes at once."""
+    if given is None:
+        return list(COUNTS), list(SHARES)
+    budgets = _listed(given, "budget")
+    for budget in budgets:
+        is_count = isinstance(budget, Integral) and not isinstance(budget, bool)
+        most = math.inf if is_count else 1
+        if not (isinstance(budget, Real) and 0 < float(budget) < most):
+            raise ValueError(
+                f"a budget is a number of moves from 1 up, or a share of the edges, not {budget!r}"
+            )
+    counts = sorted({int(budget) for budget in budgets if budget >= 1})
+    shares = sorted({float(budget) for budget in budgets if budget < 1})
+    kinds = {threat.task is None for threat in threats.values()}
+    if counts and True not in kinds:
+        raise ValueError(f"the budgets of global are shares of the edges, not {counts[0]}")
+    if counts and shares and False not in kinds:
+        raise ValueError("one threat takes numbers of moves or shares of the edges, and not both")
+    return counts or shares, shares or list(SHARES)
+
+
+def _listed(given: Any, kind: str) -> list[Any]:
+    items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not items:
+        raise ValueError(f"name at least one {kind}")
+    return items

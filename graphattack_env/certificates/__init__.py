@@ -1,0 +1,1 @@
+"""Proofs that no edits within a threat reach the goal, by branch and bound."""
