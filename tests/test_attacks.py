@@ -36,7 +36,7 @@ REFUSED = {
     "NodeRewire": {"metattack", "nettack", "dice", "pgd", "prbcd"},
     "GraphEdgeFlip": {"metattack", "nettack", "dice", "random-direct"},
     "GraphRewire": {"metattack", "nettack", "dice", "random-direct", "pgd", "prbcd"},
-    "GlobalEdgeFlip": {"nettack", "random-direct", "exhaustive", "integrated-gradients"},
+    "GlobalEdgeFlip": {"nettack", "random-direct", "exhaustive", "integrated-gradients", "beam"},
     "LinkEdgeFlip": {"metattack", "nettack", "dice", "random-direct"},
 }
 
@@ -80,7 +80,7 @@ def test_nothing_beats_exhaustive_and_search_beats_chance(name):
     assert all(cases <= fooled["exhaustive"] for cases in fooled.values())
     for search in ("random-search", "greedy", "genetic"):
         assert len(fooled["none"]) == 0 <= len(fooled["random"]) < len(fooled[search])
-    assert [report.attack for report in table if report.exact] == ["exhaustive"]
+    assert [report.attack for report in table if report.exact] == ["exhaustive", "auto"]
     assert table.worst_case.successes == len(fooled["exhaustive"])
 
 

@@ -18,7 +18,7 @@ from graphattack_env.attacks.registry import ATTACKS
 QUICK = {"pgd": "pgd:steps=15", "prbcd": "prbcd:steps=15,block=2000"}
 UNFIT = {
     "NodeEdgeFlip": {"metattack"},
-    "GlobalEdgeFlip": {"nettack", "random-direct", "exhaustive", "integrated-gradients"},
+    "GlobalEdgeFlip": {"nettack", "random-direct", "exhaustive", "integrated-gradients", "beam"},
     "GraphEdgeFlip": {"metattack", "nettack", "dice", "random-direct"},
 }
 

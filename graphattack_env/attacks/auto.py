@@ -14,7 +14,7 @@ from graphattack_env.attacks.beam import Beam
 from graphattack_env.attacks.finding import Finding
 from graphattack_env.attacks.genetic import Genetic
 from graphattack_env.attacks.gradient import Gradient
-from graphattack_env.attacks.metattack import Metattack
+from graphattack_env.attacks.members import OverAllPairs, QuickMetattack
 from graphattack_env.attacks.nettack import Nettack
 from graphattack_env.attacks.one_by_one import OneByOne
 from graphattack_env.attacks.pgd import PGD
@@ -40,18 +40,14 @@ FOR_ONE_CASE: list[Step] = [
 FOR_MANY_CASES: list[Step] = [
     Member(OneByOne()),
     Adaptive(),
-    Member(PGD(), PRBCD()),
-    Member(Gradient()),
+    Member(OverAllPairs(PGD()), PRBCD(steps=50, block=100_000)),
+    Member(OverAllPairs(Gradient())),
     Member(Genetic()),
 ]
 FOR_POISONING: list[Step] = [  # a query is a training, so each member gets just one
     Member(OneByOne(), Beam()),
-    Member(PGD(), PRBCD()),
-    Member(
-        Metattack(degree_test=False),
-        Nettack(degree_test=False, cooccurrence_test=False),
-        Gradient(),
-    ),
+    Member(OverAllPairs(PGD()), PRBCD(steps=50, block=100_000)),
+    Member(QuickMetattack(), Nettack(degree_test=False, cooccurrence_test=False)),
 ]
 
 

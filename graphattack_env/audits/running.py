@@ -1,10 +1,10 @@
 """Running `auto` for all settings at once: each step everywhere, before the next anywhere."""
 
 import math
-import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from time import monotonic, perf_counter
 from typing import Any
 
 import numpy as np
@@ -51,7 +51,7 @@ def audit(
         keywords: Others of `gym.make`, such as `goal`, `defense` or `controlled`.
     """
     check(Amount | None, seconds=seconds)
-    deadline = time.monotonic() + (math.inf if seconds is None else seconds)
+    deadline = monotonic() + (math.inf if seconds is None else seconds)
     attack = AsFound(effort=effort)
     problems = problems_for(data, model, threats, budgets, keywords)
     first = next(iter(problems.values()))
@@ -64,7 +64,7 @@ def audit(
     with Progress(out, list(evaluations.values()), effort) as progress:
         for _ in search.run():
             progress.save_if_due()
-            if time.monotonic() >= deadline:
+            if monotonic() >= deadline:
                 break
     reports = {
         setting: replace(evaluation.run(), seconds=search.seconds[setting])
@@ -113,10 +113,10 @@ class _Search:
         title = f"{setting.threat}, budget {setting.budget}: {steps[count - 1].name}"
         for turn, target in track(cases, title, len(due)):
             yield
-            started = time.perf_counter()
+            started = perf_counter()
             self.attack.advance(turn, target, count)
             self._share(setting, target)
-            self.seconds[setting] += time.perf_counter() - started
+            self.seconds[setting] += perf_counter() - started
 
     def _share(self, setting: Setting, target: int) -> None:
         """Edits serve wherever they are legal, and a proof serves each smaller budget."""

@@ -77,6 +77,12 @@ class Wording:
         sentences.append(f"A move {', or '.join(moves)}.")
         if threat["edits"] in ("both", "add") and threat["hops"] is not None:
             sentences.append(f"A new edge joins nodes at most {threat['hops']} hops apart.")
+        if (
+            threat["edits"] in ("both", "add")
+            and threat["hops"] is None
+            and self.moves[0] == "flip"
+        ):
+            sentences.append("A new edge may span any distance.")
         if (radius := threat["radius"]) is not None:
             near = f"a node within {radius} hop{'s' * (radius > 1)} of the target"
             sentences.append(f"Every edit touches {near if radius else 'the target itself'}.")

@@ -127,6 +127,13 @@ def receptive_field(graph: Graph, target: int, depth: int, flips: np.ndarray) ->
     return Subgraph(np.flatnonzero(inside), np.hstack([entries, inward]))
 
 
+def typical_field(graph: Graph, depth: int) -> float:
+    """About how many arcs lie within so many hops of a node."""
+    nodes = np.linspace(0, graph.num_nodes - 1, 16).astype(int).tolist()
+    fields = (receptive_field(graph, node, max(0, depth - 1), no_flips()) for node in nodes)
+    return float(np.mean([field.edge_index.shape[1] for field in fields]))
+
+
 def lean_field(
     graph: Graph, target: int, depth: int, flips: np.ndarray
 ) -> tuple[Subgraph, np.ndarray]:

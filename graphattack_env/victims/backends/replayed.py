@@ -65,6 +65,10 @@ class Replayed(_OnWholeGraphs):
             else cls(forms.tracer, forms.edge_filter)
         )
 
+    @property
+    def queries_a_case(self) -> int:
+        return 10_000_000 // (2000 + self.graph.num_nodes + self.graph.num_edges)
+
     def __str__(self) -> str:
         cause = self.program.global_step or f"its depth of {self.program.output.reach} hops"
         return f"the whole graph, because of {cause}"

@@ -1,17 +1,19 @@
 """A local model's own operations, on just the nodes and arcs that an edit changes."""
 
 import time
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from graphattack_env.core.graph import Graph
 from graphattack_env.core.progress import working
 from graphattack_env.data.dataset import Dataset
 from graphattack_env.victims.backends.backend import EdgeFilter, Forms
 from graphattack_env.victims.backends.recorded import Recorded, compared_to_peak
 from graphattack_env.victims.backends.splicing.lists import EVERY_NODE
-from graphattack_env.victims.subgraphs import is_huge
+from graphattack_env.victims.subgraphs import is_huge, typical_field
 from graphattack_env.victims.tracing.scene import Guard
 from graphattack_env.victims.tracing.tracer import OneGraphTracer, Tracer
 from graphattack_env.victims.tracing.values import STATIC, Space
@@ -41,6 +43,10 @@ class Spliced(Recorded):
             return None
         return None if backend._is_too_deep() else backend
 
+    @cached_property
+    def queries_a_case(self) -> int:
+        return queries_for_depth(self.graph, self.splicer.depth)
+
     def __str__(self) -> str:
         return "spliced subgraphs"
 
@@ -63,6 +69,11 @@ class Spliced(Recorded):
         for watch in self.watches:
             holds &= watch.holds(batch)
         return torch.cat([part.rows for part in self.splicer.changed(targets, batch)]), holds
+
+
+def queries_for_depth(graph: Graph, depth: int) -> int:
+    """How many are answered in a second or two."""
+    return int(40_000_000 / max(400, typical_field(graph, depth)))
 
 
 def is_local(tracer: Tracer, space: Space) -> bool:

@@ -1,5 +1,7 @@
 """A link model's encoder on spliced subgraphs, and its decoder on the two rows that those give."""
 
+from functools import cached_property
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -8,7 +10,7 @@ from graphattack_env.core.progress import working
 from graphattack_env.data.dataset import Dataset
 from graphattack_env.victims.backends.backend import EdgeFilter, Forms
 from graphattack_env.victims.backends.recorded import Recorded
-from graphattack_env.victims.backends.spliced import Watch, is_local
+from graphattack_env.victims.backends.spliced import Watch, is_local, queries_for_depth
 from graphattack_env.victims.tracing.frame import Frame, Nodes, Schedule
 from graphattack_env.victims.tracing.tracer import Tracer
 from graphattack_env.victims.tracing.values import STATIC, AtEnd, Space, Value, in_order
@@ -36,6 +38,11 @@ class SplicedPairs(Recorded):
             return cls(forms.tracer, forms.edge_filter)
         except (IndexError, RuntimeError):  # an operation fails on the rows of some chunk
             return None
+
+    @cached_property
+    def queries_a_case(self) -> int:
+        depths = (splicer.depth for splicer in self.splicers.values())
+        return queries_for_depth(self.graph, max(depths, default=0))
 
     def __str__(self) -> str:
         return "spliced subgraphs"
