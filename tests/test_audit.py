@@ -9,7 +9,7 @@ import networkx as nx
 import pandas as pd
 import pytest
 import torch
-from kit import DRIFT, Net, by_degree, fitted, make, small_data
+from kit import DRIFT, as_data, by_degree, make
 from test_static_links import GCN, splits
 
 import graphattack_env as ga
@@ -67,8 +67,7 @@ def test_a_case_that_one_move_breaks_is_not_attacked_with_more(steps):
 def test_a_time_limit_gives_the_bounds_so_far_and_the_same_call_resumes(
     tmp_path, monkeypatch, steps
 ):
-    data = small_data()
-    arguments, options = (data, fitted(Net(), data)), {"budgets": [1, 3], "targets": "sample:6"}
+    arguments, options = (SBM, "gat"), {"budgets": [1, 3], "targets": "sample:6"}
     whole, all_steps = ga.audit(*arguments, **options), steps.copy()
     steps.clear()
     with monkeypatch.context() as patch:
@@ -97,20 +96,27 @@ def test_an_interrupted_audit_keeps_its_progress(tmp_path, monkeypatch):
     assert ga.audit(SBM, budgets=[1, 2], out=tmp_path, seconds=0, **FEW)["direct", 1].exact
 
 
-def test_no_proof_outlives_its_model_or_its_rule(tmp_path):
-    data, is_strict = small_data(), True
-    model, options = fitted(Net(), data), {"budgets": 1, "out": tmp_path, **FEW}
-    assert ga.audit(data, model, **options)["direct", 1].certified_accuracy > 0
-    with torch.no_grad():
-        model.norm.running_var *= 1.01  # no parameter, and too small a change for any label
-    assert ga.audit(data, model, seconds=0, **options)["direct", 1].certified_accuracy == 0
+def test_no_proof_outlives_the_users_code(tmp_path):
+    def model(x, edge_index):
+        """It differs only where node 0 has the one new edge that no probe draws."""
+        has_it = (torch.tensor([0, 77]) == edge_index.T).all(dim=1).any() & is_changed
+        return torch.stack([9 * has_it + 0 * x[:, 0], 1 + by_degree(x, edge_index)[:, 0]], dim=1)
 
+    data, is_changed = as_data(nx.cycle_graph(200)), False
+    options = {"budgets": 1, "targets": [0], "out": tmp_path}
+    assert ga.audit(data, model, **options).cases.verdict[0] == "certified"
+    is_changed = True
+    assert ga.audit(data, model, **options).cases.verdict[0] == "broken"
+
+
+def test_the_attacks_start_again_once_the_rule_has_changed(tmp_path):
     def rule(graph):
         return not is_strict
 
-    assert ga.audit(SBM, allow=rule, **options)["direct", 1].successes == 0
+    is_strict, options = True, {"budgets": 3, "targets": "sample:3", "allow": rule, "out": tmp_path}
+    assert ga.audit(SBM, "gat", **options)["direct", 3].successes == 0
     is_strict = False
-    assert ga.audit(SBM, allow=rule, **options)["direct", 1].successes > 0
+    assert ga.audit(SBM, "gat", **options)["direct", 3].successes > 0
 
 
 @pytest.mark.parametrize(

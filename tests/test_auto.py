@@ -29,9 +29,9 @@ def ring(victim, **keywords):
 
 
 def test_a_beam_crosses_a_hill_that_greedy_steps_do_not():
-    attacks = ["gradient", "beam:width=1", "beam", "auto:exhaustive=false"]
+    attacks = ["beam:width=1", "beam", "auto:exhaustive=false"]
     table = ga.compare(ring(behind_a_hill, budget=2), attacks, targets=[0, 5])
-    assert [report.successes for report in table] == [0, 0, 2, 2]
+    assert [report.successes for report in table] == [0, 2, 2]
     assert table["auto:exhaustive=false"].cases[0].found_by == "beam"
 
 

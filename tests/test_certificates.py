@@ -171,16 +171,22 @@ def test_a_case_that_runs_out_of_work_is_unknown(monkeypatch):
     assert report.certified_accuracy < report.attacked_accuracy
 
 
+def hooked(model):
+    model.convs[1].register_propagate_forward_hook(lambda _, inputs, out: out.clamp(max=1e9))
+    return model
+
+
 @pytest.mark.parametrize(
     "keywords",
     [
         {"victim": "gat"},
         {"victim": Net()},
+        {"victim": hooked(GraphSAGE(32, 8, 2, 4))},
         {"victim": GCN(32, 8, 2, 4).bfloat16()},
         {"defense": "svd:rank=5"},
         {"feature_flips": True, "dataset": wordy_data()},
     ],
-    ids=["attention", "your own", "half precision", "svd", "feature flips"],
+    ids=["attention", "your own", "a hook", "half precision", "svd", "feature flips"],
 )
 def test_what_the_bounds_do_not_cover_gets_no_certificate(keywords, bounds_alone):
     report = ga.evaluate(make(**{"dataset": small_data()} | keywords), "auto", targets="sample:9")

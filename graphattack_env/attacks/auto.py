@@ -86,21 +86,23 @@ class Auto(Attack):
 
     def record(self, context: AttackContext) -> Record:
         findings = {target: context.findings.get(target, Finding()) for target in context.targets}
+        certified = {target for target, finding in findings.items() if finding.is_certified}
+        is_refuted = any(findings[target].is_won for target in certified)
         return Record(
             notes=tuple(self._doubts(context, list(findings.values()))),
-            certified=frozenset(target for target, one in findings.items() if one.is_certified),
+            certified=frozenset(() if is_refuted else certified),
             sources={target: one.source for target, one in findings.items()},
             version=VERSION,
         )
 
     def _doubts(self, context: AttackContext, findings: list[Finding]) -> Iterator[str]:
         if count := sum(finding.is_won and finding.is_certified for finding in findings):
-            yield f"{count:,} certified cases were broken, so no certificate here can be trusted"
+            yield f"{_cases(count)} broke despite a certificate, so all of those are dropped"
         if not (unsettled := [finding for finding in findings if not finding.is_settled]):
             return
         finished = [one for one in unsettled if one.steps_done == len(self.steps(context))]
         if count := len(unsettled) - len(finished):
-            yield f"time ran out on {count:,} cases, so the attacked figure may be far too high"
+            yield f"time ran out on {_cases(count)}, so the attacked figure may be far too high"
         if Trait.ONE_TARGET in context.task.traits and context.inside.verifier is None:
             yield "there are no bounds for this victim, so only exhaustive search could certify"
         if not context.inside.has_margins:
@@ -110,8 +112,12 @@ class Auto(Attack):
             sources = Counter(finding.source for finding in findings)
         if count := sources[Genetic.name]:
             yield (
-                f"auto's black-box search beat its white-box steps in {count:,} cases, so the "
+                f"auto's black-box search beat its white-box steps in {_cases(count)}, so the "
                 "gradients mislead, and more cases may be breakable"
             )
         if count := sum(not len(finding.flips) for finding in finished):
-            yield f"auto found no harmful edit at all in {count:,} cases that it could not certify"
+            yield f"auto found no harmful edit at all in {_cases(count)} that it could not certify"
+
+
+def _cases(count: int) -> str:
+    return f"{count:,} case{'s' * (count != 1)}"

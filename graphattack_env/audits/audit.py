@@ -81,7 +81,8 @@ class Audit:
                 first.heading()[2],
                 "",
                 bounds_grid(self.reports).terminal(),
-                f"The worst-case {first.accuracy_name} lies between certified and attacked.",
+                f"The worst-case {first.accuracy_name} lies between certified and attacked. "
+                "Other metrics may get worse than shown.",
                 *(f"Note: {note}." for note in notes_of(self.reports)),
             ]
         )

@@ -8,13 +8,17 @@ import numpy as np
 
 from graphattack_env.attacks import auto
 from graphattack_env.attacks.finding import Finding
-from graphattack_env.core.flips import WIDTH
+from graphattack_env.attacks.random import random_flips
+from graphattack_env.core.flips import WIDTH, stack_flips
 from graphattack_env.core.storage import content_hash, read_versioned, write_versioned
+from graphattack_env.envs.problem import Problem
 from graphattack_env.evaluation.contexts import as_seen
 from graphattack_env.evaluation.judge import Evaluation
+from graphattack_env.victims.backends.compiled_network import CompiledNetwork
 
 FORMAT, VERSION = "graphattack-audit-progress", 1
 PERIOD = 10.0  # seconds between two saves
+PROBES = 64
 
 
 class Progress:
@@ -64,11 +68,23 @@ class Progress:
 
 def _key(evaluation: Evaluation, effort: int) -> str:
     problem, context = evaluation.problem, evaluation.context
-    group = context.task.group_ids()
-    description = sorted(problem.description().items())
-    return content_hash(
-        description, problem.victim.clean, group, context.seed, effort, auto.VERSION
-    )
+    settings = sorted(problem.description().items()), context.seed, effort, auto.VERSION
+    return content_hash(settings, context.task.group_ids(), *_behaviour(problem))
+
+
+def _behaviour(problem: Problem) -> tuple[np.ndarray, ...]:
+    """The victim's outputs, clean and under some legal edits. They show most changes of code."""
+    rng = np.random.default_rng(0)
+    cases = rng.choice(problem.dataset.task.num_cases, PROBES)
+    batch = stack_flips([random_flips(problem.threat, case, rng) for case in cases])
+    return problem.victim.clean, batch, problem.victim.scores(cases, batch)
+
+
+def _runs_users_code(problem: Problem) -> bool:
+    keywords, recipe = problem.keywords, problem.recipe
+    is_known = recipe.is_built_in or isinstance(problem.victim.backend, CompiledNetwork)
+    is_known &= all(defense.cacheable and defense.is_ours for defense in recipe.defenses)
+    return not (is_known and keywords.allow is None and isinstance(keywords.new_edge, dict | None))
 
 
 def _as_plain(finding: Finding) -> dict[str, Any]:
@@ -77,9 +93,8 @@ def _as_plain(finding: Finding) -> dict[str, Any]:
 
 
 def _restore(evaluation: Evaluation, stored: dict[str, Any]) -> None:
-    """Edits are tried again. So are proofs that rest on a function, whose code may have changed."""
-    keywords, context = evaluation.problem.keywords, evaluation.context
-    keeps_proofs = keywords.allow is None and isinstance(keywords.new_edge, dict | None)
+    """Edits are tried again. So are proofs about the user's code, which may have changed unseen."""
+    context, keeps_proofs = evaluation.context, not _runs_users_code(evaluation.problem)
     for turn in as_seen(context):
         for target in turn.targets.tolist():
             if (plain := stored.get(str(target))) is None:

@@ -88,6 +88,8 @@ class Layer:
 
 def layers_of(network: Network) -> list[Layer]:
     """If it pools, that is the last. Raises `NoBounds` for any layer but GCN, SAGE and GIN."""
+    if network.stem is not None or (network.degree_input and network.pool is None):
+        raise NoBounds("its inputs")
     act = _activation(network.act)
     *layers, last = map(_layer, network.convs)
     layers = [layer.ending_in(act) for layer in layers]

@@ -27,13 +27,20 @@ def as_network(model: Any) -> Network | None:
         return None
     if not all(map(_is_plain, model.convs)):
         return None
-    if any(part._forward_hooks or part._forward_pre_hooks for part in model.modules()):
+    if any(map(_is_altered, model.modules())):
         return None
     try:
         convs = copy.deepcopy(list(model.convs))
     except (TypeError, RuntimeError):  # a layer holds a lock or a tensor from a past pass
         return None
     return Network(convs, act=type(model.act)()).eval().requires_grad_(False)
+
+
+def _is_altered(module: nn.Module) -> bool:
+    """By a hook of torch's or of PyG's, or by a method of its own."""
+    own = vars(module)
+    hooks = (own[name] for name in own if name.endswith(("forward_hooks", "forward_pre_hooks")))
+    return any(hooks) or any(callable(getattr(type(module), name, None)) for name in own)
 
 
 def _is_plain(conv: Any) -> bool:
