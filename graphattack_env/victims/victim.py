@@ -90,7 +90,10 @@ class Victim:
         return self.backend.search_limit
 
     def queries_a_case(self, flips_features: bool) -> int:
-        return (self._for_features if flips_features else self.backend).queries_a_case
+        """A flipped feature has its whole row projected again."""
+        if not flips_features:
+            return self.backend.queries_a_case
+        return min(self._for_features.queries_a_case, 10_000_000 // self.dataset.x.shape[1])
 
     @cached_property
     def differentiable(self) -> Differentiable | None:
