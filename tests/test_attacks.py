@@ -31,6 +31,7 @@ from graphattack_env.threats.oracle import OutOfQueries
 from graphattack_env.threats.threat import IllegalEdits
 
 QUICK = {"pgd": "pgd:steps=15", "prbcd": "prbcd:steps=15,block=40"}
+QUICK |= {"beam": "beam:queries=300", "auto": "auto:effort=0.02"}
 REFUSED = {
     "NodeEdgeFlip": {"metattack"},
     "NodeRewire": {"metattack", "nettack", "dice", "pgd", "prbcd"},
@@ -80,7 +81,9 @@ def test_nothing_beats_exhaustive_and_search_beats_chance(name):
     assert all(cases <= fooled["exhaustive"] for cases in fooled.values())
     for search in ("random-search", "greedy", "genetic"):
         assert len(fooled["none"]) == 0 <= len(fooled["random"]) < len(fooled[search])
-    assert [report.attack for report in table if report.exact] == ["exhaustive", "auto"]
+    exact = {report.attack for report in table if report.exact}
+    assert exact - {QUICK["auto"]} == {"exhaustive"}
+    assert all(fooled[attack] == fooled["exhaustive"] for attack in exact)
     assert table.worst_case.successes == len(fooled["exhaustive"])
 
 

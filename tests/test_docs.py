@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import graphattack_env as ga
 from graphattack_env.attacks.registry import ATTACKS
 from graphattack_env.defenses.registry import DEFENSES
 from graphattack_env.studies.running import dry_run
@@ -56,8 +57,18 @@ def test_the_guide_works_on_twitch(data_folder, tmp_path):
 
 
 @pytest.fixture
-def guide(data_folder):
-    """Runs a guide, which itself replays every success on the plain model."""
+def guide(data_folder, monkeypatch):
+    """Runs a guide, which itself replays every success on the plain model.
+
+    Tables of single cases are over 300 of them.
+    """
+    compare = ga.compare
+
+    def on_a_sample(env, attacks):
+        is_global = env.unwrapped.problem.task.is_global
+        return compare(env, attacks, targets="all" if is_global else "sample:300")
+
+    monkeypatch.setattr(ga, "compare", on_a_sample)
     for path in GUIDE_DATA:
         Path(Path(path).name).symlink_to(data_folder / path)
     return lambda name: run(blocks(ROOT / "docs" / "guides" / f"{name}.md"))

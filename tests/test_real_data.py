@@ -67,6 +67,8 @@ def test_exhaustive_on_cora_agrees_with_a_loop_over_a_plain_model():
     source, sink = data.edge_index
     fooled = torch.zeros(data.num_nodes, dtype=torch.bool)
     with torch.no_grad():
+        # The first projection does not depend on the edges, and is most of a pass.
+        data.x, model.convs[0].lin = model.convs[0].lin(data.x), torch.nn.Identity()
         right = model(data.x, data.edge_index).argmax(1) == data.y
         for u, v in data.edge_index[:, source < sink].T:
             kept = ~(((source == u) & (sink == v)) | ((source == v) & (sink == u)))

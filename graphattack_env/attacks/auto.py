@@ -3,11 +3,14 @@
 Each step's share of work is counted and never timed, so a result does not depend on the machine.
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
+from msgspec import Meta
 
 from graphattack_env.attacks.attack import Attack, AttackContext, Knowledge, Record
 from graphattack_env.attacks.beam import Beam
@@ -20,7 +23,6 @@ from graphattack_env.attacks.one_by_one import OneByOne
 from graphattack_env.attacks.pgd import PGD
 from graphattack_env.attacks.prbcd import PRBCD
 from graphattack_env.attacks.steps import Adaptive, Bound, Climb, Enumerate, Member, Step
-from graphattack_env.core.settings import Positive
 from graphattack_env.core.traits import Trait
 
 VERSION = 1  # to be raised by any change that alters its results
@@ -54,7 +56,7 @@ FOR_POISONING: list[Step] = [  # a query is a training, so each member gets just
 @dataclass(frozen=True)
 class Auto(Attack):
     exhaustive: bool = True  # whether it may search exhaustively, or by branch and bound
-    effort: Positive = 1  # multiplies the work for each case
+    effort: Annotated[float, Meta(gt=0, le=1e6)] = 1  # multiplies the work for each case
 
     name = "auto"
     knowledge = Knowledge.WHITE_BOX
@@ -76,7 +78,7 @@ class Auto(Attack):
     def advance(self, context: AttackContext, target: int, count: int) -> Finding:
         """Run those of the first `count` steps that a target still needs."""
         finding = context.findings.setdefault(target, Finding())
-        inside = replace(context.inside, queries=self.effort * context.inside.queries)
+        inside = replace(context.inside, queries=math.ceil(self.effort * context.inside.queries))
         for step in self.steps(context)[finding.steps_done : count]:
             if finding.is_settled:
                 break

@@ -28,7 +28,7 @@ class Progress:
     """
 
     def __init__(
-        self, folder: str | Path | None, evaluations: list[Evaluation], effort: int
+        self, folder: str | Path | None, evaluations: list[Evaluation], effort: float
     ) -> None:
         self.path = None if folder is None else Path(folder, "progress.json")
         self.evaluations = {} if folder is None else {_key(e, effort): e for e in evaluations}
@@ -66,9 +66,9 @@ class Progress:
         self.due = time.monotonic() + PERIOD
 
 
-def _key(evaluation: Evaluation, effort: int) -> str:
+def _key(evaluation: Evaluation, effort: float) -> str:
     problem, context = evaluation.problem, evaluation.context
-    settings = sorted(problem.description().items()), context.seed, effort, auto.VERSION
+    settings = sorted(problem.description().items()), context.seed, float(effort), auto.VERSION
     return content_hash(settings, context.task.group_ids(), *_behaviour(problem))
 
 

@@ -33,7 +33,7 @@ def audit(
     seed: int = 0,
     seconds: float | None = None,
     split: str = "test",
-    effort: int = 1,
+    effort: float = 1,
     out: str | Path | None = None,
     **keywords: Any,
 ) -> Audit:

@@ -31,7 +31,7 @@ class Audit:
     """all, nettack, degree:3-5, sample:100, class:NAME, or the ids of some cases."""
     seconds: float | None = None
     """After so long, give the best bounds so far."""
-    effort: int = 1
+    effort: float = 1.0
     """Multiplies the work for each case."""
     seed: int = 0
     """Seeds the attacks."""

@@ -54,6 +54,8 @@ def _described(schema: dict[str, Any]) -> str:
     words = nouns.get(schema["type"], f"a {schema['type']}")
     if "minimum" in schema:
         words += f" of at least {schema['minimum']:g}"
+    if "exclusiveMinimum" in schema:
+        words += f" above {schema['exclusiveMinimum']:g}"
     if "exclusiveMaximum" in schema:
         words += f" and below {schema['exclusiveMaximum']:g}"
     if schema["type"] == "integer" and "maximum" in schema:
