@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -26,6 +27,8 @@ from hypothesis import HealthCheck, settings
 # Threads only slow the tests' small models. Subprocesses keep torch's default, as test_processes.py
 # needs.
 torch.set_num_threads(1)
+# Each full collection walks the millions of objects of torch and Numba.
+gc.set_threshold(100_000, 20, 50)
 
 settings.register_profile(
     "seeded",

@@ -32,7 +32,9 @@ def agent():
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-@pytest.mark.parametrize("name", ["NodeEdgeFlip", "NodeRewire"])
+@pytest.mark.parametrize(
+    "name", ["NodeEdgeFlip", pytest.param("NodeRewire", marks=pytest.mark.slow)]
+)
 def test_each_algorithm_learns_a_planted_task_and_keeps_it_on_a_larger_graph(algorithm, name):
     keywords = {"edits": "remove"} if name == "NodeEdgeFlip" else {"window": 48}
     trained = ga.train(

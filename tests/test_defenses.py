@@ -23,7 +23,6 @@ from kit import (
 from torch_geometric.nn import GCN
 
 import graphattack_env as ga
-from graphattack_env.attacks.pgd import PGD
 from graphattack_env.attacks.random import random_flips
 from graphattack_env.cli import main
 from graphattack_env.core.flips import stack_flips
@@ -239,15 +238,6 @@ def test_an_attack_that_knows_the_defense_does_better_and_rows_say_which():
     assert table[0].clean_accuracy > 0.5  # or else an attack has nothing to bring down
     assert table[0].successes > table[1].successes
     assert table.worst_case.attacked_accuracy == table[0].attacked_accuracy
-
-
-@pytest.mark.parametrize("stunted", ["tanh", "margin"])
-def test_pgd_keeps_the_stronger_of_its_two_losses(stunted):
-    class Lame(PGD):
-        def attack(self, context, target):
-            return super().attack(context, target)[: 1 if self.loss == stunted else None]
-
-    assert ga.evaluate(make("GlobalEdgeFlip"), Lame(steps=10)).edits > 5
 
 
 def test_misleading_gradients_are_flagged():

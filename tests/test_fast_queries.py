@@ -198,6 +198,7 @@ def test_an_environment_survives_pickling():
     )
 
 
+@pytest.mark.slow
 def test_a_second_process_compiles_nothing():
     code = (
         "import gymnasium as gym, graphattack_env as ga;"

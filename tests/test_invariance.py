@@ -144,6 +144,7 @@ def graph_case():
     ],
     ids=["graphs reversed", "nodes and edges shuffled", "scaled and wrapped"],
 )
+@pytest.mark.slow
 def test_the_strength_of_every_attack_on_graphs_is_invariant(change):
     data, expected = graph_case()
     assert expected["gradient"].successes > expected["random"].successes

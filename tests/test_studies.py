@@ -139,6 +139,7 @@ def test_the_page_stands_alone(finished):
         assert words in page
 
 
+@pytest.mark.slow
 def test_dask_gives_the_same_table(finished, tmp_path):
     distributed = pytest.importorskip("distributed")
     options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
@@ -148,6 +149,7 @@ def test_dask_gives_the_same_table(finished, tmp_path):
     assert (tmp_path / "table.csv").read_text() == (finished[1] / "table.csv").read_text()
 
 
+@pytest.mark.slow
 def test_a_killed_driver_and_then_two_at_once_give_the_same_table(finished, tmp_path):
     with subprocess.Popen(command(finished[0], tmp_path)) as driver:
         while not list(tmp_path.glob("agents/*/agent.json")) and driver.poll() is None:

@@ -43,7 +43,8 @@ class Table:
         head = file.content.split("\n", SAMPLE_LINES)[:SAMPLE_LINES]
         self.comments = list(itertools.takewhile(COMMENT.match, head))
         sample = [line for line in head[len(self.comments) :] if line.strip()]
-        if not any(line.strip(f'{separator or ",;|"}" \t') for line in sample):
+        marks = separator or ',;|"'
+        if not any(line.strip(f"{marks} \t") for line in sample):
             hint = "; if its marks are names, say separator=" if sample and not separator else ""
             raise ValueError(f"{self.path} holds no rows{hint}")
         self.separator = separator or self._likely_separator(sample)
