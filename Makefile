@@ -4,6 +4,8 @@ BIN := $(VENV)/bin
 # Freed tensors are kept for reuse, which spares the page faults of each pass over a large graph.
 PYTEST := MALLOC_MMAP_THRESHOLD_=1000000000 MALLOC_TRIM_THRESHOLD_=1000000000 \
 	$(BIN)/pytest -n 2 --dist worksteal
+# Python compiles the modules that are used, once, in place of pip compiling them all.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-all lint bench
 
