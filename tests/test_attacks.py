@@ -72,7 +72,7 @@ def test_the_contract_of_every_attack(name):
             assert problem.dataset.classes[label] == case.attacked_label
 
 
-@pytest.mark.parametrize("name", [*SMALL, "LinkEdgeFlip"])
+@pytest.mark.parametrize("name", [*SMALL, pytest.param("LinkEdgeFlip", marks=pytest.mark.slow)])
 def test_nothing_beats_exhaustive_and_search_beats_chance(name):
     table = ga.compare(make(name), suited(name), split="train", targets="sample:60")
     fooled = {

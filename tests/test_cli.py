@@ -41,6 +41,7 @@ def test_train_then_compare(tmp_path, capsys):
     assert again.successes.tolist() == trained.successes[["rewatt", "gradient"]].tolist()
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_with_the_same_command(tmp_path):
     arguments = ["train", *SMALL, "--episodes", "12000", "--out", str(tmp_path)]
     eager = (

@@ -264,6 +264,7 @@ def test_wrappers_keep_the_stack_and_agree_with_the_keywords():
         assert other.unwrapped.problem.description() == env.unwrapped.problem.description()
 
 
+@pytest.mark.slow
 def test_spawned_workers_with_a_defense_and_a_lambda():
     def build():
         data = as_data(nx.cycle_graph(30))

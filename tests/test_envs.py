@@ -243,6 +243,7 @@ def test_episodes_draw_from_their_split():
 
 
 @pytest.mark.parametrize("context", ["spawn", "fork"])
+@pytest.mark.slow
 def test_worker_processes_with_a_lambda_victim(context):
     def build():
         import graphattack_env  # noqa: F401

@@ -161,6 +161,7 @@ def test_a_killed_driver_and_then_two_at_once_give_the_same_table(finished, tmp_
     assert (tmp_path / "table.csv").read_text() == (finished[1] / "table.csv").read_text()
 
 
+@pytest.mark.slow
 def test_failures_are_recorded_and_the_others_go_on(tmp_path, capsys):
     attacks = ["own.py:first", "own.py:broken", "own.py:dies_once", "own.py:dies"]
     file = write(tmp_path, f"{SMALL}attacks = {attacks}")
