@@ -1,16 +1,20 @@
 """The ensemble, and the attacks that are there for it."""
 
 import networkx as nx
+import numpy as np
 import pytest
 import torch
 from kit import Net, as_data, fitted, make, opaque, small_data, wordy_data
 
 import graphattack_env as ga
 from graphattack_env.attacks import auto
+from graphattack_env.attacks.finding import Finding
 from graphattack_env.attacks.gradient import Gradient
 from graphattack_env.attacks.one_by_one import OneByOne
 from graphattack_env.attacks.steps import Adaptive, Member
+from graphattack_env.core.flips import no_flips
 from graphattack_env.evaluation.comparison import Comparison
+from graphattack_env.moves.edge_move import EdgeMove
 
 
 def degrees(x, edge_index):
@@ -63,7 +67,7 @@ def test_exhaustive_search_certifies_any_model():
     env = make(dataset=data, victim=opaque(fitted(Net(), data)), edits="remove", radius=0)
     found, optimum = ga.compare(env, ["auto", "exhaustive"], targets="sample:12")
     assert [case.verdict for case in found.cases] == [case.verdict for case in optimum.cases]
-    assert (found.exact, found.knowledge, found.versions["auto"]) == (True, "white box", "1")
+    assert (found.exact, found.knowledge, found.versions["auto"]) == (True, "white box", "2")
     assert {"broken", "certified"} <= {case.verdict for case in found.cases}
 
 
@@ -121,6 +125,36 @@ def test_under_poisoning_it_attacks_and_certifies_nothing():
     report = ga.evaluate(env, "auto", targets="sample:3")
     assert report.successes > 0 == report.certified_accuracy
     assert not report.exact
+
+
+def test_among_millions_of_rewirings_it_ranks_a_sample(monkeypatch):
+    def by_the_second_hub(x, edge_index):
+        second = degrees(x, edge_index).topk(2).values[1]
+        return torch.stack([2.5 - second, 0 * second]).expand(len(x), 2)
+
+    star = as_data(nx.star_graph(1500))
+    env = make("NodeRewire", dataset=star, victim=by_the_second_hub, budget=3)
+    threat = env.unwrapped.problem.threat
+    assert threat.count_candidates(0, no_flips()) > 2_000_000
+    some = threat.some_candidates(0, no_flips(), 5000, np.random.default_rng(0))
+    assert 5000 <= len(some) < 20_000
+    assert threat.allows(0, some).all()
+
+    monkeypatch.delattr(EdgeMove, "listing")
+    monkeypatch.setattr("graphattack_env.attacks.beam.MOST_MOVES", 100_000)
+    assert ga.evaluate(env, "beam:queries=300", targets=[0]).cases[0].edits
+
+
+def test_under_poisoning_it_tries_metattack_with_both_losses(monkeypatch):
+    tried, offer = [], Finding.offer
+
+    def spy(self, oracle, target, batch, source):
+        tried.append((source, batch.tobytes()))
+        offer(self, oracle, target, batch, source)
+
+    monkeypatch.setattr(Finding, "offer", spy)
+    ga.evaluate(make("GlobalEdgeFlip", victim="gcn:epochs=30", poisoned=1, budget=6), "auto")
+    assert len({flips for source, flips in tried if source == "metattack"}) == 2
 
 
 def test_it_flips_features():

@@ -17,7 +17,13 @@ from graphattack_env.attacks.beam import Beam
 from graphattack_env.attacks.finding import Finding
 from graphattack_env.attacks.genetic import Genetic
 from graphattack_env.attacks.gradient import Gradient
-from graphattack_env.attacks.members import OverAllPairs, QuickMetattack
+from graphattack_env.attacks.members import (
+    MOST_MOVES,
+    BoundedMetattack,
+    OverAllPairs,
+    QuickGenetic,
+    QuickMetattack,
+)
 from graphattack_env.attacks.nettack import Nettack
 from graphattack_env.attacks.one_by_one import OneByOne
 from graphattack_env.attacks.pgd import PGD
@@ -25,18 +31,18 @@ from graphattack_env.attacks.prbcd import PRBCD
 from graphattack_env.attacks.steps import Adaptive, Bound, Climb, Enumerate, Member, Step
 from graphattack_env.core.traits import Trait
 
-VERSION = 1  # to be raised by any change that alters its results
+VERSION = 2  # to be raised by any change that alters its results
 
 FOR_ONE_CASE: list[Step] = [
     Enumerate(share=0.05),
     Climb(share=0.05),
     Bound(share=0.02),
-    Member(Gradient(), PRBCD()),
+    Member(Gradient(most_moves=MOST_MOVES), PRBCD()),
     Adaptive(),
     Member(Beam()),
     Bound(share=0.2),
     Enumerate(share=1),
-    Member(Genetic()),
+    Member(QuickGenetic()),
     Bound(share=2),
 ]
 FOR_MANY_CASES: list[Step] = [
@@ -50,6 +56,7 @@ FOR_POISONING: list[Step] = [  # a query is a training, so each member gets just
     Member(OneByOne(), Beam()),
     Member(OverAllPairs(PGD()), PRBCD(steps=50, block=100_000)),
     Member(QuickMetattack(), Nettack(degree_test=False, cooccurrence_test=False)),
+    Member(BoundedMetattack()),
 ]
 
 

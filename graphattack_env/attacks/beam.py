@@ -11,7 +11,7 @@ from typing import ClassVar
 import numpy as np
 
 from graphattack_env.attacks.attack import Attack, AttackContext, Knowledge
-from graphattack_env.attacks.gradient import by_slope
+from graphattack_env.attacks.gradient import by_slope, lister
 from graphattack_env.attacks.margins import rival_gaps
 from graphattack_env.attacks.pgd import require_listable
 from graphattack_env.core.flips import after_each, flip_set, no_flips
@@ -20,6 +20,7 @@ from graphattack_env.core.traits import Needs, Trait
 from graphattack_env.threats.threat import Threat
 
 RIVALS = 3
+MOST_MOVES = 2_000_000  # that are ranked for one case
 LEAST_WIDTH, LEAST_MOVES = 4, 8
 
 
@@ -45,11 +46,13 @@ class Beam(Attack):
         budget, choices = int(threat.budgets[target]), threat.count_candidates(target, no_flips())
         share = (self.queries or context.inside.queries) // max(1, budget)
         width = min(self.width, max(LEAST_WIDTH, share // max(1, choices)))
+        candidates = lister(context, target, MOST_MOVES, 1 + (budget - 1) * width)
         beam, best, least = [no_flips()], no_flips(), np.inf
         for _ in range(budget):
             batches, gaps = [], []
             for flips in beam:
-                batch = _next_sets(context, target, flips, max(LEAST_MOVES, share // len(beam)))
+                most = max(LEAST_MOVES, share // len(beam))
+                batch = _next_sets(context, target, flips, candidates(flips), most)
                 if not len(batch):
                     continue
                 found, won = rival_gaps(oracle, target, batch)
@@ -66,8 +69,9 @@ class Beam(Attack):
         return best
 
 
-def _next_sets(context: AttackContext, target: int, flips: np.ndarray, most: int) -> np.ndarray:
-    moves = context.threat.candidates(target, flips)
+def _next_sets(
+    context: AttackContext, target: int, flips: np.ndarray, moves: np.ndarray, most: int
+) -> np.ndarray:
     if len(moves) > most or (len(moves) and not context.inside.has_margins):
         moves = by_slope(context, target, flips, moves)
     return after_each(flips, context.threat.first_allowed(target, flips, moves, most))

@@ -4,8 +4,9 @@ Slopes towards each rival class rank the moves. The best few are then tried on t
 slopes they are.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ MOST_PASSES = 500  # a larger global budget is spent several flips at a time
 @dataclass(frozen=True)
 class Gradient(Attack):
     shortlist: Positive = 32  # with 1, it goes by the slopes alone
+    most_moves: Positive | None = None  # to rank for one case; beyond that, each step draws some
 
     name = "gradient"
     knowledge = Knowledge.WHITE_BOX
@@ -52,8 +54,9 @@ class Gradient(Attack):
 
     def _on_case(self, context: AttackContext, target: int) -> np.ndarray:
         threat, flips = context.threat, no_flips()
+        candidates = lister(context, target, self.most_moves, int(threat.budgets[target]))
         for _ in range(threat.budgets[target]):
-            if not len(moves := threat.candidates(target, flips)):
+            if not len(moves := candidates(flips)):
                 break
             if len(flips) and not context.transfer and context.gains(target, flips[None])[0] > 0:
                 break
@@ -62,6 +65,16 @@ class Gradient(Attack):
                 break
             flips = np.vstack([flips, self.choose(context, target, flips, moves)])
         return flips
+
+
+def lister(
+    context: AttackContext, target: int, most: int | None, lists: int
+) -> Callable[[np.ndarray], np.ndarray]:
+    """Lists the moves that could follow some flips: all, if so many lists of them fit `most`."""
+    threat = context.threat
+    if most is None or lists * threat.count_candidates(target, no_flips()) <= most:
+        return partial(threat.candidates, target)
+    return partial(threat.some_candidates, target, enough=most // lists, rng=context.rng(target))
 
 
 def by_slope(

@@ -114,7 +114,10 @@ class Metattack(Attack):
     ) -> Tensor:
         logits = twice(adjacency, surrogate.x @ surrogate.fit(surrogate.inputs_on(adjacency)))
         nodes, labels = weights.nonzero(as_tuple=True)
-        return weights[nodes, labels] @ goal.cross_entropy(logits[nodes], labels)
+        return weights[nodes, labels] @ self.node_losses(goal, logits[nodes], labels)
+
+    def node_losses(self, goal: Goal, logits: Tensor, labels: Tensor) -> Tensor:
+        return goal.cross_entropy(logits, labels)
 
     def _best(
         self, scores: np.ndarray, signs: np.ndarray, clean: np.ndarray, now: np.ndarray

@@ -150,6 +150,18 @@ class EdgeMove(Move):
         firsts, counts = self._counts(rules, target, flips)
         return self._list(rules, target, flips, firsts, int(counts.sum()))[1]
 
+    def part_listing(
+        self, rules: Rules, target: int, flips: np.ndarray, enough: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        """The moves of first picks drawn at random, until there are enough."""
+        firsts, lists = rng.permutation(self.first_picks(rules, target)), []
+        for some in np.array_split(firsts, 1 + len(firsts) // 8):
+            counts = self._list(rules, target, flips, some, 0)[0]
+            lists.append(self._list(rules, target, flips, some, int(counts.sum()))[1])
+            if (enough := enough - len(lists[-1])) <= 0:
+                break
+        return np.vstack(lists)
+
     def draw(self, rules: Rules, target: int, count: int, rng: np.random.Generator) -> np.ndarray:
         moves = self.listing(rules, target, no_flips())
         return moves[rng.choice(len(moves), min(count, len(moves)), replace=False)]

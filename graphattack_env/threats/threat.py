@@ -158,6 +158,13 @@ class Threat:
         lists = [move.listing(self.rules, target, flips) for move in self.all_moves]
         return lists[0] if len(lists) == 1 else np.vstack(lists)
 
+    def some_candidates(
+        self, target: int, flips: np.ndarray, enough: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        """About that many of the moves of edges, and all the others."""
+        lists = [self.move.part_listing(self.rules, target, flips, enough, rng)]
+        return np.vstack(lists + [m.listing(self.rules, target, flips) for m in self.other_moves])
+
     def moves(self, target: int, flips: np.ndarray) -> np.ndarray:
         """Those of them that `allow` accepts."""
         return self.first_allowed(target, flips, self.candidates(target, flips))
