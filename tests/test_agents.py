@@ -6,14 +6,17 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+import safetensors.torch
 import torch
 from kit import SMALL, as_data, by_degree, by_leaves, make, make_vec
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import graphattack_env as ga
+from graphattack_env.agents.encoder import Encoder
 from graphattack_env.agents.focus import Focus
 from graphattack_env.agents.registry import ALGORITHMS
 from graphattack_env.agents.rl_s2v import RLS2V
+from graphattack_env.agents.states import collate, unpad
 from graphattack_env.threats.oracle import Oracle
 
 STORED = Path(__file__).parent / "stored"
@@ -139,6 +142,39 @@ def test_an_agent_of_format_1_still_attacks():
     assert ga.evaluate(planted(edits="remove"), ga.load_agent(STORED / "agent-1")).success_rate == 1
 
 
+def test_an_agent_of_format_1_for_graphs_scores_connected_ones_as_it_did(tmp_path):
+    env, old = make("GraphRewire"), ga.load_agent(STORED / "agent-1")
+    (file,) = (STORED / "agent-1").glob("*.safetensors")
+    network = Encoder(16, **{name: old.settings[name] for name in ("width", "layers")})
+    network.load_state_dict(safetensors.torch.load_file(file))
+    manifest = shutil.copytree(STORED / "agent-1", tmp_path / "agent") / "agent.json"
+    manifest.write_text(manifest.read_text().replace("NodeEdgeFlip", "GraphRewire"))
+
+    (state,) = unpad({k: v[None] for k, v in env.reset(seed=0)[0].items()}, [0])
+    as_it_was = state._replace(nodes=np.insert(state.nodes, 12, 1, axis=1))  # `component_share`
+    scores, _ = ga.load_agent(manifest).network(collate([state], "cpu"))
+    assert torch.allclose(scores, network(collate([as_it_was], "cpu"))[0], atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["GraphEdgeFlip", "GraphRewire"])
+def test_the_teacher_pays_for_the_rewards_of_other_picks(name):
+    envs, rng = make_vec(name, 32, budget=2, autoreset_mode="Disabled"), np.random.default_rng(0)
+    (observation, _), episodes, checked = envs.reset(seed=0), envs.episodes, []
+    while not episodes.buffers.done.all():
+        picks = (
+            observation["action_mask"] * rng.uniform(1, 2, observation["action_mask"].shape)
+        ).argmax(axis=1)
+        last = np.flatnonzero(episodes.at_last_pick() & ~episodes.buffers.done)
+        before = episodes.oracle.queries.sum()
+        told = episodes.try_last_picks(last, picks[last]) if len(last) else []
+        assert episodes.oracle.queries.sum() == before + len(last)
+        observation, rewards, done, _, _ = envs.step(picks)
+        assert rewards[last].tolist() == list(told)
+        assert done[last].all()
+        checked += list(told)
+    assert len(set(checked)) == 2
+
+
 def test_bad_agent_files_say_why(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"agent\.json"):
         ga.load_agent(tmp_path)
@@ -148,7 +184,7 @@ def test_bad_agent_files_say_why(tmp_path):
     with pytest.raises(ValueError, match="damaged"):
         ga.load_agent(folder)
     manifest = folder / "agent.json"
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 2}))
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 3}))
     with pytest.raises(ValueError, match="Upgrade"):
         ga.load_agent(folder)
 

@@ -160,7 +160,7 @@ def test_a_damaged_checkpoint_of_format_1_says_so(damage, old_checkpoint):
 
 
 def test_a_newer_checkpoint_is_refused_and_kept(old_checkpoint):
-    spoil(old_checkpoint, lambda content: content.replace(b'version\\": 1', b'version\\": 3'))
+    spoil(old_checkpoint, lambda content: content.replace(b'version\\": 1', b'version\\": 4'))
     content = old_checkpoint.read_bytes()
     with pytest.raises(ValueError, match="Upgrade"):
         resume(old_checkpoint)
@@ -168,7 +168,7 @@ def test_a_newer_checkpoint_is_refused_and_kept(old_checkpoint):
 
 
 def test_a_newer_agent_is_not_overwritten(tmp_path):
-    write_versioned(tmp_path / "agent.json", "graphattack-agent", 2, {})
+    write_versioned(tmp_path / "agent.json", "graphattack-agent", 3, {})
     with pytest.raises(ValueError, match="Upgrade"):
         ga.load_agent(STORED / "agent-1").save(tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["agent.json"]

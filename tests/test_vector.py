@@ -313,13 +313,13 @@ class Doubled(RecordEpisodeStatistics):
 @pytest.mark.parametrize(
     ("build", "cause"),
     [
-        (lambda: TransformReward(make(), abs), "TransformReward"),
-        (lambda: Defended(TransformReward(make(), abs), "jaccard"), "TransformReward"),
-        (lambda: Quiet(gym.wrappers.FlattenObservation(make())), "FlattenObservation"),
+        (lambda: gym.wrappers.NormalizeReward(make()), "NormalizeReward"),
+        (lambda: Defended(Doubled(make()), "jaccard"), "Doubled"),
+        (lambda: Quiet(TransformReward(Doubled(make()), abs)), "Doubled"),
         (lambda: gym.wrappers.StickyAction(make(), 0.5), "StickyAction"),
         (lambda: Doubled(make()), "Doubled"),
         (lambda: Masked(make()), "Masked"),
-        (lambda: gym.wrappers.vector.ClipReward(make_vec(NODE, 2), 0, 1), "ClipReward"),
+        (lambda: gym.wrappers.vector.NormalizeReward(make_vec(NODE, 2)), "NormalizeReward"),
         (lambda: make(budget=2, max_episode_steps=3), "max_episode_steps=3"),
         (lambda: TimeLimit(make("NodeRewire"), 2), "max_episode_steps=2"),
         (lambda: make_vec(NODE, 2, max_episode_steps=1), "max_episode_steps=1"),

@@ -10,6 +10,7 @@ import safetensors.torch
 import torch
 
 from graphattack_env.agents.encoder import Encoder
+from graphattack_env.agents.migration import with_todays_columns
 from graphattack_env.agents.states import collate, unpad
 from graphattack_env.core.storage import (
     atomic,
@@ -20,9 +21,12 @@ from graphattack_env.core.storage import (
 from graphattack_env.core.traits import Mismatch, Needs, Trait
 from graphattack_env.envs.devices import find_device
 from graphattack_env.envs.episodes import Observation
+from graphattack_env.envs.game import Game
+from graphattack_env.observations.imitation import Imitation, Spread
 
-FORMAT, VERSION = "graphattack-agent", 1  # the version also fixes what each column means
+FORMAT, VERSION = "graphattack-agent", 2  # the version also fixes what each column means
 MANIFEST = "agent.json"
+WRAPPED = "wrapped_observations"  # a key of `trained_on`, where that is so
 
 
 @dataclass(eq=False, repr=False)
@@ -30,12 +34,13 @@ class Agent:
     """Scores the picks of a move. It can attack any data with its kind of target and of move."""
 
     name: str
-    ranks_by: str  # "value": scores are logits of Q. "policy": they are logits of a distribution
+    ranks_by: str  # "value": scores rise with Q. "policy": they are logits of a distribution
     network: Encoder
     settings: dict[str, Any]
     trained_on: dict[str, Any]
     training_queries: int = 0
     history: list[dict[str, float]] = field(default_factory=list)  # a row for each validation
+    imitation: Imitation | None = None  # of the victim that it trained against; see `probing`
 
     needs: ClassVar[Needs] = {Trait.EDGE_MOVES: "gradient"}
 
@@ -66,16 +71,26 @@ class Agent:
                 f"environment has feedback={feedback!r}"
             )
 
+    def require_columns(self, game: Game) -> None:
+        """It ignores any columns beyond those that it knows."""
+        if self.trained_on.get(WRAPPED) and not game.transforms.of_observations:
+            raise Mismatch("this agent trained inside an observation wrapper; put one around env")
+        if (known := self.network.shape["columns"]) > game.width:
+            raise Mismatch(
+                f"this agent reads {known} columns, and the environment has {game.width}. Give "
+                "it the extra_columns that the agent trained with"
+            )
+
     def save(self, folder: str | Path) -> None:
         """Write `agent.json` and the weights. An agent that was there stays whole until then."""
         folder = Path(folder)
         refuse_to_replace_newer(folder / MANIFEST, FORMAT, VERSION)
         tensors = {name: value.cpu() for name, value in self.network.state_dict().items()}
-        weights = safetensors.torch.save(tensors)
+        weights = safetensors.torch.save(tensors | imitation_tensors(self.imitation))
         file = _weights_name(weights)
         with atomic(folder / file) as draft:
             draft.write_bytes(weights)
-        content = {name: value for name, value in vars(self).items() if name != "network"}
+        content = {k: v for k, v in vars(self).items() if k not in ("network", "imitation")}
         write_versioned(
             folder / MANIFEST,
             FORMAT,
@@ -103,15 +118,35 @@ def load_agent(folder: str | Path, device: str = "cpu") -> Agent:
         weights = file.read_bytes()
         if _weights_name(weights) != file.name:
             raise ValueError(f"{file} is damaged: it does not match the checksum in its name")
+        tensors, shape = safetensors.torch.load(weights), content.pop("shape")
+        if content["format_version"] == 1:
+            tensors = with_todays_columns(tensors, content["trained_on"]["env"])
+            shape["columns"] = tensors["embed.weight"].shape[1]
+        imitation = take_imitation(tensors)
         with torch.device("meta"):  # no memory and no random numbers for weights to be replaced
-            network = Encoder(**content.pop("shape"))
-        network.load_state_dict(safetensors.torch.load(weights), assign=True)
+            network = Encoder(**shape)
+        network.load_state_dict(tensors, assign=True)
         del content["format"], content["format_version"]
-        agent = Agent(network=network, **content)
+        agent = Agent(network=network, imitation=imitation, **content)
     except (KeyError, TypeError, RuntimeError) as error:
         raise ValueError(f"{manifest} is damaged: {error!r}") from error
     network.to(find_device(device))
     return agent
+
+
+def imitation_tensors(imitation: Imitation | None) -> dict[str, torch.Tensor]:
+    if imitation is None:
+        return {}
+    weights, spread = imitation
+    return {"imitation.weights": torch.tensor(weights), "imitation.spread": torch.tensor(spread)}
+
+
+def take_imitation(tensors: dict[str, torch.Tensor]) -> Imitation | None:
+    """Remove it from the tensors, if they have one."""
+    if "imitation.weights" not in tensors:
+        return None
+    weights, spread = tensors.pop("imitation.weights"), tensors.pop("imitation.spread")
+    return Imitation(weights.numpy(), Spread(*spread.tolist()))
 
 
 def _weights_name(weights: bytes) -> str:

@@ -1,5 +1,6 @@
 """The graph network that scores each legal pick. Its weights fit windows of any size."""
 
+import copy
 from typing import Any
 
 import torch
@@ -7,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from graphattack_env.agents.states import Batch
-from graphattack_env.observations.columns import FIRST, SECOND, TARGET, WIDTH
+from graphattack_env.observations.columns import FIRST, SECOND, TARGET
 
 ILLEGAL = -1e9  # finite, so that a softmax and its gradient are too
 ANCHORS = [FIRST, SECOND, TARGET]  # columns that each single out one node
@@ -46,10 +47,10 @@ def _segment_sum(h: Tensor, members: Tensor, starts: Tensor) -> Tensor:
 class Encoder(nn.Module):
     """Message passing over the window, then one head for each pick of a move."""
 
-    def __init__(self, width: int, layers: int) -> None:
+    def __init__(self, columns: int, width: int, layers: int) -> None:
         super().__init__()
-        self.shape = {"width": width, "layers": layers}
-        self.embed = nn.Linear(WIDTH, width)
+        self.shape = {"columns": columns, "width": width, "layers": layers}
+        self.embed = nn.Linear(columns, width)
         self.own = nn.ModuleList(nn.Linear(width, width) for _ in range(layers))
         self.heard = nn.ModuleList(nn.Linear(width, width, bias=False) for _ in range(layers))
         self.summary = nn.Sequential(
@@ -61,19 +62,27 @@ class Encoder(nn.Module):
             nn.Linear(3 * width, 2 * width), nn.ReLU(), nn.Linear(2 * width, MOST_PICKS)
         )
 
+    def widened(self, columns: int) -> "Encoder":
+        """A copy that takes more columns, with no weight on them yet."""
+        twin = copy.deepcopy(self)
+        weight = F.pad(self.embed.weight.detach(), (0, columns - self.shape["columns"]))
+        twin.embed.weight, twin.embed.in_features = nn.Parameter(weight), columns
+        twin.shape["columns"] = columns
+        return twin
+
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Scores of shape (windows, slots), `ILLEGAL` where masked, and a value for each window."""
         scale = (batch.rows.diff() + 1.0).rsqrt().unsqueeze(-1)
-        h = self.embed(batch.nodes).relu()
+        h = self.embed(batch.nodes[:, : self.embed.in_features]).relu_()
         for own, heard in zip(self.own, self.heard, strict=True):
-            h = h + (own(h) + heard(_NeighbourSum.apply(h, batch) * scale)).relu()
+            h = h + own(h).addmm_(_NeighbourSum.apply(h, batch) * scale, heard.weight.T).relu_()
 
         windows, sizes = len(batch.progress), batch.starts.diff().unsqueeze(-1)
         mean = _WindowSum.apply(h, batch) / sizes
-        node, anchor = batch.nodes[:, ANCHORS].nonzero(as_tuple=True)
-        marked = h.new_zeros(windows, len(ANCHORS), h.shape[1])
-        marked[batch.owner[node], anchor] = h[node]
-        whole = torch.cat([mean, mean * sizes.log(), marked.flatten(1), batch.progress], dim=1)
+        node, anchor = (batch.nodes[:, ANCHORS] > 0.5).nonzero(as_tuple=True)
+        marked = h.new_zeros(windows * len(ANCHORS), h.shape[1])
+        marked.index_add_(0, batch.owner[node] * len(ANCHORS) + anchor, h.index_select(0, node))
+        whole = torch.cat([mean, mean * sizes.log(), marked.view(windows, -1), batch.progress], 1)
         summary = self.summary(whole)
 
         owner, h = batch.owner[batch.legal], h.index_select(0, batch.legal)

@@ -6,15 +6,15 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
-from gymnasium.vector import AutoresetMode
 from torch import Tensor
 
 from graphattack_env.agents.encoder import Encoder
-from graphattack_env.agents.focus import Focus
-from graphattack_env.agents.states import State, collate, unpad
+from graphattack_env.agents.playing import Episode, Playground
+from graphattack_env.agents.states import State, collate
 from graphattack_env.core.settings import Amount, Checked, Count, Positive
 from graphattack_env.envs.game import Game
-from graphattack_env.envs.vector import GameVectorEnv
+
+NODES_AN_UPDATE = 16_000
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,9 @@ class Settings(Checked):
 
     episodes: Positive = 100_000  # to train for with one move each; divided by the mean budget
     parallel: Positive = 64  # episodes played between updates
-    beam: Positive = 4  # lines of picks kept while planning an attack
+    beam: Positive = 16  # lines of picks kept while planning an attack
+    probes: Count = 10_000  # queries for the imitation of a victim of nodes; see `probing`
+    start: Any = None  # an agent to fine-tune, or "pretrained"
     width: Positive = 32
     layers: Count = 2
     learning_rate: Amount = 3e-3  # falls linearly to a tenth
@@ -32,12 +34,7 @@ class Settings(Checked):
 @dataclass(frozen=True)
 class EpisodeSettings(Settings):
     focus: bool = True  # draw more of the cases that can be won and are still being lost
-
-
-class Episode(NamedTuple):
-    states: list[State]
-    actions: list[int]
-    rewards: list[float]
+    credit: bool = True  # in the global task, reward each move for the nodes that it brings down
 
 
 class Round(NamedTuple):
@@ -67,39 +64,43 @@ class EpisodeLearner(Learner):
 
     def __init__(self, game: Game, network: Encoder, settings: Any) -> None:
         super().__init__(game, network, settings)
-        self.optimizer = torch.optim.AdamW(network.parameters(), fused=True)
-        self.envs = GameVectorEnv(
-            game, settings.parallel, "train", AutoresetMode.DISABLED, copy=False
+        self.weights = list(network.parameters())
+        self.optimizer = torch.optim.AdamW(self.weights, fused=True)
+        self.playground = self.playground_of(game)
+
+    @property
+    def teacher(self) -> int:
+        """How many other last picks it can learn from."""
+        return 0
+
+    def playground_of(self, game: Game) -> Playground:
+        settings = self.settings
+        return Playground(
+            game,
+            settings.parallel,
+            focus=settings.focus,
+            credit=settings.credit,
+            teacher=self.teacher,
         )
-        self.focus = Focus(self.envs.cases)
 
     def round(self, progress: float, rng: np.random.Generator) -> Round:
-        envs = self.envs
-        if self.settings.focus:
-            envs.cases = self.focus.draw(4 * envs.num_envs, rng)
-        observation, info = envs.reset(seed=int(rng.integers(2**63)))
-        episodes = [Episode([], [], []) for _ in range(envs.num_envs)]
-        actions, live = np.zeros(envs.num_envs, np.int64), np.arange(envs.num_envs)
-        while len(live):
-            states = unpad(observation, live.tolist())
-            with torch.no_grad():
-                scores, _ = self.network(collate(states, self.device))
-            actions[live] = self.explore(scores.cpu().numpy(), progress, rng)
-            observation, rewards, done, _, info = envs.step(actions)
-            for e, state in zip(live.tolist(), states, strict=True):
-                episodes[e].states.append(state)
-                episodes[e].actions.append(int(actions[e]))
-                episodes[e].rewards.append(float(rewards[e]))
-            live = np.flatnonzero(~done)
-        self.focus.record(envs.episodes.buffers.targets, info["is_success"])
-
-        loss = self.loss(episodes, progress, rng)
+        played = self.playground.play(self.score, lambda s: self.explore(s, progress, rng), rng)
+        episodes, losses = played.episodes, []
+        nodes = sum(len(step.state.mask) for episode in episodes for step in episode.steps)
+        updates = min(len(episodes), -(-nodes // NODES_AN_UPDATE))
         self.optimizer.param_groups[0]["lr"] = self.learning_rate(progress)
-        self.optimizer.zero_grad()
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, True, foreach=True)
-        self.optimizer.step()
-        return Round(info["is_success"].tolist(), int(info["queries"].sum()), loss.item())
+        for update in range(updates):
+            loss = self.loss(episodes[update::updates], progress, rng)
+            self.optimizer.zero_grad()
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(self.weights, 1.0, True, foreach=True)
+            self.optimizer.step()
+            losses.append(loss.item())
+        return Round(played.wins, played.queries, sum(losses) / max(updates, 1))
+
+    @torch.inference_mode()
+    def score(self, states: list[State]) -> np.ndarray:
+        return self.network(collate(states, self.device))[0].cpu().numpy()
 
     @abstractmethod
     def explore(self, scores: np.ndarray, progress: float, rng: np.random.Generator) -> np.ndarray:

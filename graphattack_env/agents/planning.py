@@ -10,6 +10,7 @@ from graphattack_env.agents.encoder import ILLEGAL
 from graphattack_env.core.flips import flip_set
 from graphattack_env.envs.episodes import Episodes
 from graphattack_env.envs.game import Game
+from graphattack_env.threats.oracle import Oracle
 
 SLOTS_AT_ONCE = 2**18
 
@@ -19,27 +20,30 @@ class Plan(NamedTuple):
     hides_moves: bool
 
 
-def proposals(agent: Agent, game: Game, targets: np.ndarray, count: int) -> Iterator[Plan]:
-    """Up to `count` perturbations for each target."""
+def proposals(
+    agent: Agent, game: Game, oracle: Oracle, targets: np.ndarray, count: int
+) -> Iterator[Plan]:
+    """Up to `count` perturbations for each target. The oracle says which cases are at stake."""
     # About twice the count, because two orders of picks can give the same edits.
-    beam = min(
-        max(agent.settings["beam"], 2 * count - 1), max(count, SLOTS_AT_ONCE // game.limits.nodes)
-    )
+    affordable = SLOTS_AT_ONCE // (game.limits.nodes * game.limits.moves or 1)
+    beam = min(max(agent.settings["beam"], 2 * count - 1), max(count, affordable))
     step = max(1, SLOTS_AT_ONCE // (beam * game.limits.nodes))
     for start in range(0, len(targets), step):
-        for plan in _search(agent, game, targets[start : start + step], beam):
+        for plan in _search(agent, game, oracle.mute(), targets[start : start + step], beam):
             yield plan._replace(ranked=plan.ranked[:count])
 
 
-def _search(agent: Agent, game: Game, targets: np.ndarray, beam: int) -> Iterator[Plan]:
-    episodes = Episodes(game, len(targets) * beam, game.oracle("train", max_queries=0))
+def _search(
+    agent: Agent, game: Game, oracle: Oracle, targets: np.ndarray, beam: int
+) -> Iterator[Plan]:
+    episodes = Episodes(game, len(targets) * beam, oracle)
     buffers, firsts = episodes.buffers, np.arange(len(targets)) * beam
     episodes.start(firsts, targets)
     hides = [episodes.hides_moves(e) for e in firsts.tolist()]
     merit = np.full(len(targets) * beam, -np.inf)  # of each line of picks; -inf is an empty place
     merit[firsts] = 0
     while len(live := np.flatnonzero(~buffers.done)):
-        scores = agent.scores(episodes.views(), live)
+        scores = agent.scores(game.transforms.observations(episodes.views()), live)
         legal = (scores > ILLEGAL / 2).numpy()
         gains = scores.numpy()
         if agent.ranks_by == "policy":

@@ -10,7 +10,8 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from graphattack_env.agents.learner import Episode, EpisodeLearner, EpisodeSettings
+from graphattack_env.agents.learner import EpisodeLearner, EpisodeSettings
+from graphattack_env.agents.playing import Episode
 from graphattack_env.agents.states import collate
 from graphattack_env.core.settings import Amount
 
@@ -21,7 +22,7 @@ class ReWattSettings(EpisodeSettings):
     baseline: bool = True  # subtract a learned value from each return
 
 
-PAPER = ReWattSettings(entropy=0.0, baseline=False, beam=1, focus=False)
+PAPER = ReWattSettings(entropy=0.0, baseline=False, beam=1, focus=False, credit=False, probes=0)
 
 
 class ReWatt(EpisodeLearner):
@@ -33,9 +34,13 @@ class ReWatt(EpisodeLearner):
     def loss(
         self, episodes: list[Episode], progress: float, rng: np.random.Generator
     ) -> torch.Tensor:
-        states = [state for episode in episodes for state in episode.states]
-        actions = self.tensor([a for episode in episodes for a in episode.actions], torch.long)
-        returns = self.tensor(np.concatenate([np.cumsum(e.rewards[::-1])[::-1] for e in episodes]))
+        steps = [step for episode in episodes for step in episode.steps]
+        states, actions = (
+            [s.state for s in steps],
+            self.tensor([s.picks[0] for s in steps], torch.long),
+        )
+        rewards = [[step.rewards[0] for step in episode.steps] for episode in episodes]
+        returns = self.tensor(np.concatenate([np.cumsum(row[::-1])[::-1] for row in rewards]))
 
         scores, values = self.network(collate(states, self.device))
         log_policy = scores.log_softmax(1)

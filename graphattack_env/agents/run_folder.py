@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 import safetensors.torch
@@ -13,10 +13,22 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from graphattack_env.agents.agent import MANIFEST
+from graphattack_env.agents.migration import by_todays_columns, with_todays_columns
 from graphattack_env.core.checksums import BLANK, Damaged, read_metadata, verify, with_checksum
 from graphattack_env.core.storage import atomic, check_version
 
-FORMAT, VERSION = "graphattack-checkpoint", 2  # version 1 has no checksum
+FORMAT, VERSION = (
+    "graphattack-checkpoint",
+    3,
+)  # 1 has no checksum, and 1 and 2 have the first columns
+# The settings that 1 and 2 lack, as they ran.
+SINCE_ADDED = {
+    "probes": 0,
+    "teacher": 0,
+    "credit": False,
+    "start": None,
+    "target_network": True,
+}
 
 
 @dataclass
@@ -30,11 +42,18 @@ class Progress:
     history: list[dict[str, float]] = field(default_factory=list)
 
 
-class RunFolder:
-    """Held by one process at a time. `identity` is all that must match for a run to resume."""
+class Checkpoint(NamedTuple):
+    identity: dict[str, Any]  # all that must match for the run to resume
+    progress: Progress
+    parts: dict[str, dict[str, Tensor]]  # "network", "best", "optimizer" and "imitation"
+    is_older: bool = False  # it comes from a release with other defaults
 
-    def __init__(self, path: str | Path, identity: dict[str, Any]) -> None:
-        self.path, self.identity = Path(path), json.loads(json.dumps(identity))
+
+class RunFolder:
+    """Held by one process at a time."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
         self.checkpoint = self.path / "checkpoint.safetensors"
         self._lock = FileLock(self.path / ".lock", timeout=0)
         self._board: Any = None
@@ -54,7 +73,7 @@ class RunFolder:
             self._board.close()
         self._lock.release()
 
-    def load(self) -> tuple[Progress, dict[str, Tensor]] | None:
+    def load(self) -> Checkpoint | None:
         if not self.checkpoint.exists():
             return None
         content = self.checkpoint.read_bytes()
@@ -68,19 +87,30 @@ class RunFolder:
                 f"{self.checkpoint} is damaged: {error}. Restore it from a copy, or train again "
                 "in another folder"
             ) from error
-        before = header["identity"]
-        if changed := [key for key, value in self.identity.items() if before.get(key) != value]:
-            key = changed[0]
-            raise FileExistsError(
-                f"{self.path} holds a run with {key} = {before.get(key)}, not "
-                f"{self.identity[key]}. Repeat its settings to resume it, or choose another folder"
-            )
-        return Progress(**header["progress"]), tensors
+        parts: dict[str, dict[str, Tensor]] = {"imitation": {}, "optimizer": {}}
+        for key, value in tensors.items():
+            part, _, name = key.partition("/")
+            parts.setdefault(part, {})[name] = value
+        checkpoint = Checkpoint(header["identity"], Progress(**header["progress"]), parts)
+        return checkpoint if header["format_version"] == VERSION else _migrated(checkpoint)
 
-    def save(self, progress: Progress, tensors: dict[str, Tensor]) -> None:
-        header = {"format": FORMAT, "format_version": VERSION, "identity": self.identity}
-        metadata = {"run": json.dumps(header | {"progress": asdict(progress)})} | BLANK
-        content = safetensors.torch.save({k: v.cpu().clone() for k, v in tensors.items()}, metadata)
+    def require_same_run(self, before: dict[str, Any], now: dict[str, Any]) -> None:
+        for key, value in json.loads(json.dumps(now)).items():
+            if before.get(key) != value:
+                raise FileExistsError(
+                    f"{self.path} holds a run with {key} = {before.get(key)}, not {value}. Repeat "
+                    "its settings to resume it, or choose another folder"
+                )
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        header = {"format": FORMAT, "format_version": VERSION, "identity": checkpoint.identity}
+        metadata = {"run": json.dumps(header | {"progress": asdict(checkpoint.progress)})} | BLANK
+        tensors = {
+            f"{part}/{name}": value.cpu().clone()
+            for part, values in checkpoint.parts.items()
+            for name, value in values.items()
+        }
+        content = safetensors.torch.save(tensors, metadata)
         with atomic(self.checkpoint) as draft:
             draft.write_bytes(with_checksum(content))
 
@@ -113,6 +143,15 @@ class RunFolder:
         axes.grid(alpha=0.3)
         with atomic(self.path / "learning-curve.png") as draft:
             figure.savefig(draft, format="png", dpi=120)
+
+
+def _migrated(old: Checkpoint) -> Checkpoint:
+    env, parts = old.identity["env"], dict(old.parts)
+    for part in ("network", "best"):
+        parts[part] = with_todays_columns(parts[part], env)
+    for key in parts["optimizer"].keys() & {"0.exp_avg", "0.exp_avg_sq"}:  # of the first layer
+        parts["optimizer"][key] = by_todays_columns(parts["optimizer"][key], env)
+    return Checkpoint(SINCE_ADDED | old.identity, old.progress, parts, is_older=True)
 
 
 def optimizer_tensors(optimizer: torch.optim.Optimizer) -> dict[str, Tensor]:

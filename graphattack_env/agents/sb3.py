@@ -3,17 +3,19 @@
 import copy
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 import torch.nn.functional as F
 from gymnasium.vector import AutoresetMode
 from sb3_contrib.common.maskable.policies import MaskableMultiInputActorCriticPolicy
-from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 from torch import Tensor
 
-from graphattack_env.agents.agent import Agent
+from graphattack_env.agents.agent import WRAPPED, Agent
 from graphattack_env.agents.encoder import ILLEGAL, Encoder
 from graphattack_env.agents.learner import Settings
 from graphattack_env.agents.states import collate, unpad
+from graphattack_env.core.traits import Mismatch
 from graphattack_env.envs.game import game_of
 from graphattack_env.envs.vector import GameVectorEnv
 
@@ -32,7 +34,9 @@ class GraphPolicy(MaskableMultiInputActorCriticPolicy):
         super().__init__(*args, **keywords)
 
     def _build(self, lr_schedule: Any) -> None:
-        self.encoder = Encoder(**self.sizes)
+        spaces: Any = self.observation_space
+        columns = spaces["nodes"].shape[0] // spaces["action_mask"].shape[0]
+        self.encoder = Encoder(columns, **self.sizes)
         self.optimizer = self.optimizer_class(
             self.parameters(), **self.optimizer_kwargs | {"lr": lr_schedule(1)}
         )
@@ -71,11 +75,22 @@ class GraphPolicy(MaskableMultiInputActorCriticPolicy):
     def predict_values(self, obs: Any) -> Tensor:
         return self._run(obs, None)[1]
 
-    def to_agent(self, envs: "SB3VecEnv") -> Agent:
+    def to_agent(self, envs: VecEnv) -> Agent:
         """A copy of this policy, trained on `envs`, that `ga.evaluate` and `save` accept."""
         settings = self.sizes | {"beam": Settings.beam}
-        description, queries = envs.venv.game.description, envs.queries
+        description, queries = _record_of(envs)
         return Agent("ppo", "policy", copy.deepcopy(self.encoder), settings, description, queries)
+
+
+def _record_of(envs: VecEnv) -> tuple[dict[str, Any], int]:
+    """What some environments are, and how many queries they have taken."""
+    if (normalizer := unwrap_vec_normalize(envs)) is not None and normalizer.norm_obs:
+        raise Mismatch("an agent cannot carry VecNormalize's statistics; train with norm_obs=False")
+    if isinstance(inner := envs.unwrapped, SB3VecEnv):
+        return inner.venv.game.description, inner.queries
+    descriptions, queries = zip(*envs.get_attr("record"), strict=True)
+    is_wrapped = any(envs.env_is_wrapped(gym.ObservationWrapper))
+    return descriptions[0] | ({WRAPPED: True} if is_wrapped else {}), sum(queries)
 
 
 class SB3VecEnv(VecEnv):

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 import torch
 from torch import Tensor
 
+from graphattack_env.core.jit import kernel
 from graphattack_env.envs.episodes import Observation
 
 
@@ -51,16 +51,36 @@ def collate(states: Sequence[State], device: torch.device) -> Batch:
     nodes, masks, edges, progress = zip(*states, strict=True)
     sizes = np.fromiter(map(len, masks), np.int64, len(masks))
     starts = np.concatenate([[0], np.cumsum(sizes)])
-    u, v = np.concatenate(edges).T.astype(np.int64) + np.repeat(starts[:-1], list(map(len, edges)))
-    entries = (np.ones(2 * len(u), bool), (np.concatenate([u, v]), np.concatenate([v, u])))
-    links = sp.csr_array(entries, (starts[-1], starts[-1]))
+    counts = np.fromiter(map(len, edges), np.int64, len(edges))
+    ends = np.concatenate(edges)
+    if len(ends) and (ends.min() < 0 or (ends.max(axis=1) >= np.repeat(sizes, counts)).any()):
+        raise ValueError("an edge of the observation has an end that is not among its nodes")
+    rows, neighbours = np.zeros(starts[-1] + 2, np.int64), np.empty(ends.size, np.int64)
+    _sort_arcs(ends, np.repeat(starts[:-1], counts), rows, neighbours)
     arrays = (
         np.concatenate(nodes),
         np.flatnonzero(np.concatenate(masks)),
         np.repeat(np.arange(len(sizes)), sizes),
         starts,
-        links.indptr,
-        links.indices,
+        rows[:-1],
+        neighbours,
         np.array(progress),
     )
     return Batch(*(torch.as_tensor(array, device=device) for array in arrays), int(sizes.max()))  # type: ignore[call-arg, arg-type]
+
+
+@kernel
+def _sort_arcs(
+    edges: np.ndarray, offsets: np.ndarray, rows: np.ndarray, neighbours: np.ndarray
+) -> None:
+    """A counting sort of both arcs of each edge. `rows` starts as zeros, one too many."""
+    for i in range(len(edges)):
+        for end in range(2):
+            rows[offsets[i] + edges[i, end] + 2] += 1
+    for v in range(2, len(rows)):
+        rows[v] += rows[v - 1]
+    for i in range(len(edges)):
+        for end in range(2):
+            place = offsets[i] + edges[i, end] + 1
+            neighbours[rows[place]] = offsets[i] + edges[i, 1 - end]
+            rows[place] += 1

@@ -1,38 +1,37 @@
 """The training loop: play a round of episodes, learn, and now and then validate and save."""
 
 import copy
-import math
 import time
 from contextlib import ExitStack
-from dataclasses import asdict, fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from graphattack_env.agents.agent import Agent
+from graphattack_env.agents.agent import WRAPPED, Agent, imitation_tensors, take_imitation
+from graphattack_env.agents.defaults import setting_names, settings_for
 from graphattack_env.agents.encoder import Encoder
-from graphattack_env.agents.learner import Settings
+from graphattack_env.agents.learner import Learner, Settings
 from graphattack_env.agents.planning import proposals
+from graphattack_env.agents.pretrained import PRETRAINED, load_pretrained
+from graphattack_env.agents.probing import imitating, probe
 from graphattack_env.agents.registry import ALGORITHMS
 from graphattack_env.agents.run_folder import (
+    Checkpoint,
     Progress,
     RunFolder,
     optimizer_tensors,
     restore_optimizer,
 )
-from graphattack_env.agents.wrapper_check import require_plain
+from graphattack_env.agents.wrapper_check import wrapped_game
 from graphattack_env.core.flips import stack_flips
-from graphattack_env.core.naming import unknown
-from graphattack_env.core.progress import bar, console
+from graphattack_env.core.progress import bar, console, working
 from graphattack_env.core.seeding import generator_lock
 from graphattack_env.core.settings import Count, check
-from graphattack_env.core.traits import Mismatch, require
 from graphattack_env.envs.devices import find_device
-from graphattack_env.envs.game import Game, game_of
-from graphattack_env.envs.window import WindowLimits
-from graphattack_env.threats.threat import Threat
+from graphattack_env.envs.game import Game
 
 VALIDATIONS = 20
 VALIDATION_CASES = 1000
@@ -51,17 +50,15 @@ def train(
     """Train on the training cases, and return the agent that did best on the validation cases.
 
     Args:
-        env: An environment of this package. Training plays a vector of its game, so it refuses
-            wrappers that may change rewards, observations, actions or the length of an episode.
+        env: An environment of this package. Training follows its wrappers of observations and of
+            rewards, and refuses any other that may change an episode.
         algorithm: "rl-s2v", "rewatt", "ppo", "rl-s2v-paper" or "rewatt-paper", in any environment.
         seed: Seeds the weights, the episodes and the exploration.
         out: A folder for the agent, the logs and a checkpoint, from which the same call resumes.
         device: Where the agent's network runs.
         settings: Fields of the algorithm's settings, such as `episodes`.
     """
-    game = game_of(env)
-    require_plain(env, game)
-    return train_on(game, algorithm, seed, out, device, settings)
+    return train_on(wrapped_game(env), algorithm, seed, out, device, settings)
 
 
 def train_on(
@@ -75,41 +72,47 @@ def train_on(
     check(Count, seed=seed)
     run = _Run(game, algorithm, int(seed), find_device(device), settings)
     with ExitStack() as stack:
+        saved = None
         if out is not None:
-            run.resume(stack.enter_context(RunFolder(out, run.identity)))
+            folder = stack.enter_context(RunFolder(out))
+            if (saved := folder.load()) is not None and saved.is_older:
+                its_own = {k: v for k, v in saved.identity.items() if k in setting_names(algorithm)}
+                run = _Run(game, algorithm, int(seed), find_device(device), its_own | settings)
+            run.folder = folder
+        if saved is None:
+            run.begin()
+        else:
+            run.resume(saved)
         run.finish()
     return run.best
 
 
-def settings_for(
-    algorithm: str,
-    given: dict[str, Any],
-    threat: Threat,
-    limits: WindowLimits,
-    cases: np.ndarray,
-    trainings_a_verdict: int,
-) -> Settings:
-    """Check and complete them, from what is known before any victim is trained."""
-    if algorithm not in ALGORITHMS:
-        raise ValueError(unknown("algorithm", algorithm, ALGORITHMS))
-    settings = ALGORITHMS[algorithm][1]
-    known = [field.name for field in fields(settings)]
-    for name in given.keys() - known:
-        raise TypeError(unknown(f"setting of {algorithm}", name, known))
-    if trainings_a_verdict and "episodes" not in given:
-        raise Mismatch(
-            "under poisoning each episode trains the victim again; say how many episodes"
-        )
-    require("an agent", Agent.needs, threat.traits)
-    # Longer episodes come in smaller numbers, so that time and memory stay about level.
-    budgets = threat.budgets[cases]
-    if not (moves := float(np.minimum(budgets, limits.moves).mean())):
-        raise Mismatch("with a budget of 0 there is nothing to learn")
-    scaled = {name: math.ceil(getattr(settings, name) / moves) for name in ("episodes", "parallel")}
-    return replace(settings, **scaled | given)
+def first_network(game: Game, settings: Settings, seed: int) -> Encoder:
+    """With new weights, or a copy of those that `start` names."""
+    env, feedback, start = game.description["env"], game.description["feedback"], settings.start
+    if start is None:
+        with generator_lock(), torch.random.fork_rng([]):
+            torch.default_generator.manual_seed(seed)
+            return Encoder(game.width, settings.width, settings.layers)
+    start = load_pretrained(env, feedback) if start == PRETRAINED else start
+    start.require_fit(env, feedback)
+    start.require_columns(game)
+    return start.network.widened(game.width)
+
+
+def _additions(game: Game) -> dict[str, Any]:
+    """What the user has added to the episodes, with None for nothing."""
+    return {
+        "added columns": game.width - len(game.observer.columns) or None,
+        "move_rewards": game.move_rewards or None,
+        "observation wrappers": len(game.transforms.of_observations) or None,
+        "reward wrappers": len(game.transforms.of_rewards) or None,
+    }
 
 
 class _Run:
+    learner: Learner
+
     def __init__(
         self,
         game: Game,
@@ -127,32 +130,45 @@ class _Run:
             game.cases("train"),
             game.description["poisoned"],
         )
-        learner = ALGORITHMS[algorithm][0]
-        with generator_lock(), torch.random.fork_rng([]):
-            torch.default_generator.manual_seed(seed)
-            network = Encoder(self.settings.width, self.settings.layers).to(device)
-        recipe = asdict(self.settings) | {"seed": seed}
-        self.agent = Agent(algorithm, learner.ranks_by, network, recipe, game.description)
+        network = first_network(game, self.settings, seed).to(device)
+        recipe = vars(self.settings) | {"seed": seed}
+        recipe |= {name: network.shape[name] for name in ("width", "layers")}
+        if isinstance(recipe["start"], Agent):
+            recipe["start"] = repr(recipe["start"])
+        trained_on = game.description | ({WRAPPED: True} if game.transforms.of_observations else {})
+        ranks_by = ALGORITHMS[algorithm][0].ranks_by
+        self.agent = Agent(algorithm, ranks_by, network, recipe, trained_on)
         self.best = replace(self.agent, network=copy.deepcopy(network))
-        self.identity = {"algorithm": algorithm} | self.agent.trained_on | recipe
-        self.learner = learner(game, network, self.settings)
+        self.identity = {"algorithm": algorithm} | trained_on | recipe | _additions(game)
         self.progress = Progress()
         self.folder: RunFolder | None = None
 
-    def resume(self, folder: RunFolder) -> None:
-        self.folder = folder
-        if (saved := folder.load()) is None:
-            return
-        self.progress, tensors = saved
+    def begin(self) -> None:
+        if self.settings.probes:
+            started, rng = time.monotonic(), np.random.default_rng(self.seed)
+            with working("Probing the victim"):
+                self.best.imitation, queries = probe(self.game, self.settings.probes, rng)
+            self.progress = Progress(queries=queries, seconds=time.monotonic() - started)
+        self._make_learner()
 
-        def part(prefix: str) -> dict[str, torch.Tensor]:
-            return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
-
-        self.agent.network.load_state_dict(part("network/"))
-        self.best.network.load_state_dict(part("best/"))
-        restore_optimizer(self.learner.optimizer, part("optimizer/"))
+    def resume(self, saved: Checkpoint) -> None:
+        assert self.folder is not None
+        self.folder.require_same_run(saved.identity, self.identity)
+        self.progress, self.best.imitation = (
+            saved.progress,
+            take_imitation(saved.parts["imitation"]),
+        )
+        self._make_learner()
+        self.agent.network.load_state_dict(saved.parts["network"])
+        self.best.network.load_state_dict(saved.parts["best"])
+        restore_optimizer(self.learner.optimizer, saved.parts["optimizer"])
         done = f"{self.progress.episodes:,} of {self.settings.episodes:,}"
-        console.print(f"Resuming {folder.path} after {done} episodes", soft_wrap=True)
+        console.print(f"Resuming {self.folder.path} after {done} episodes", soft_wrap=True)
+
+    def _make_learner(self) -> None:
+        self.game = imitating(self.game, self.best.imitation)
+        learner = ALGORITHMS[self.agent.name][0]
+        self.learner = learner(self.game, self.agent.network, self.settings)
 
     def finish(self) -> None:
         progress, total = self.progress, self.settings.episodes
@@ -192,12 +208,12 @@ class _Run:
         limit = max(10, min(VALIDATION_CASES, self.settings.episodes // VALIDATIONS // 4))
         cases = np.random.default_rng(0).permutation(self.game.cases(split))[:limit]
         _, cases = oracle.task.targets(cases, right=np.ones(len(cases), bool))
-        plans = proposals(self.agent, self.game, cases, 1)
+        plans = proposals(self.agent, self.game, oracle, cases, 1)
         labels = oracle.labels(cases, stack_flips([plan.ranked[0] for plan in plans]))
         success = float(np.mean(oracle.won(cases, labels)))
         progress.queries += len(cases)
         early = 2 * episodes <= self.settings.episodes  # when luck is no merit
-        if success >= progress.best or early:
+        if success >= progress.best or early or self.game.transforms.of_rewards:
             progress.best = success
             self.best.network.load_state_dict(self.agent.network.state_dict())
         row = {
@@ -219,8 +235,9 @@ class _Run:
             "network": self.agent.network.state_dict(),
             "best": self.best.network.state_dict(),
             "optimizer": optimizer_tensors(self.learner.optimizer),
+            "imitation": imitation_tensors(self.best.imitation),
         }
-        self.folder.save(self.progress, {f"{p}/{k}": v for p in parts for k, v in parts[p].items()})
+        self.folder.save(Checkpoint(self.identity, self.progress, parts))
         if self.progress.history:
             self.best.save(self.folder.path)
             setting = self.agent.trained_on

@@ -168,9 +168,10 @@ class Compare:
         return ga.load_agent(path, self.environment.device)
 
     def _named(self, text: str) -> Any:
+        from graphattack_env.agents.pretrained import PRETRAINED
         from graphattack_env.attacks.registry import ATTACKS
 
-        is_path = text not in ATTACKS and (Path(text).exists() or "/" in text)
+        is_path = text not in (*ATTACKS, PRETRAINED) and (Path(text).exists() or "/" in text)
         return self._load(Path(text)) if is_path and not is_reference(text) else text
 
 

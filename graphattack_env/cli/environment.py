@@ -56,6 +56,10 @@ class Environment:
     """A test that the edited graph must pass, as file.py:function."""
     feedback: Literal["label", "scores"] = "label"
     """What a query reveals."""
+    move_rewards: bool = False
+    """With --feedback scores, a query and a reward after each move of an agent."""
+    extra_columns: str | None = None
+    """More columns for an agent's observations: features, or file.py:function."""
     victim_seed: int = 0
     """Seeds the split and the victim's training."""
     window: int | None = None

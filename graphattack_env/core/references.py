@@ -42,9 +42,10 @@ def imported(reference: str) -> Iterator[Any]:
     sys.path.insert(0, str(path.parent))
     try:
         spec.loader.exec_module(module)
-        if not callable(getattr(module, name, None)):
+        found = getattr(module, name, None)
+        if not callable(found) and not hasattr(found, "act"):
             raise ValueError(f"{path.name} defines no function or model called {name!r}")
-        yield getattr(module, name)
+        yield found
     finally:
         sys.path.remove(str(path.parent))
 

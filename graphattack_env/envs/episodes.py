@@ -9,7 +9,10 @@ from graphattack_env.core import flips as flip_rows
 from graphattack_env.core.nodeset import workspace
 from graphattack_env.core.threads import Entries, threads_for
 from graphattack_env.envs.allowed_picks import end_stuck_episodes, narrow_masks
+from graphattack_env.envs.extra_columns import LARGEST, ExtraColumns
 from graphattack_env.envs.game import Game
+from graphattack_env.envs.move_rewards import MoveRewards
+from graphattack_env.envs.transforms import Observation
 from graphattack_env.envs.transitions import (
     STATUS,
     EpisodeBuffers,
@@ -22,11 +25,9 @@ from graphattack_env.envs.transitions import (
 )
 from graphattack_env.moves.move import Edit
 from graphattack_env.moves.registry import to_edits
-from graphattack_env.observations.columns import BOUND, WIDTH
+from graphattack_env.observations.columns import BOUND
 from graphattack_env.observations.observer import GRAIN, Windows
 from graphattack_env.threats.oracle import Oracle
-
-Observation = dict[str, np.ndarray]
 
 
 def as_actions(actions: Any) -> np.ndarray:
@@ -42,7 +43,7 @@ class Episodes:
 
     def __init__(self, game: Game, count: int, oracle: Oracle) -> None:
         self.threat, self.task, self.limits = game.threat, oracle.task, game.limits
-        self.observer, self.plan = game.observer, game.window_plan
+        self.observer, self.plan = game.view(oracle.task)
         self.oracle, self._entries = oracle, Entries()
         self.setting = Setting(
             move=self.threat.move.for_kernels,
@@ -52,8 +53,8 @@ class Episodes:
             failure_reward=self.task.failure_reward,
             in_degrees=game.in_degrees,
         )
-        self._nodes = self.task.graph.num_nodes
-        self.columns = self.observer.columns
+        self._nodes = self.threat.graph.num_nodes
+        self.columns, self.extra_columns = game.columns, game.extra_columns
         self.picks = self.threat.flips_per_move + 1
         slots, flips = self.limits.nodes, self.limits.moves * self.threat.flips_per_move
         self.buffers = EpisodeBuffers(
@@ -62,7 +63,8 @@ class Episodes:
             window=np.zeros((count, slots), np.int32),
             closeness=np.zeros((count, slots), np.float32),
             flips=np.full((count, flips, flip_rows.WIDTH), flip_rows.PADDING, np.int32),
-            nodes=np.zeros((count, slots, WIDTH), np.float32),
+            changes=np.zeros((count, flips, 3), np.int16),
+            nodes=np.zeros((count, slots, len(self.columns)), np.float32),
             edges=np.full((count, self.limits.edges, 2), -1, np.int16),
             sizes=np.zeros((count, 2), np.int32),
             progress=np.zeros((count, 3), np.float32),
@@ -73,11 +75,23 @@ class Episodes:
         )
         buffers = self.buffers
         self._windows = Windows(
-            buffers.targets, buffers.window, buffers.closeness, buffers.sizes, buffers.nodes
+            targets=buffers.targets,
+            members=buffers.window,
+            closeness=buffers.closeness,
+            sizes=buffers.sizes,
+            nodes=buffers.nodes,
+            edges=buffers.edges,
+            changes=buffers.changes,
+            mask=buffers.mask,
+            status=buffers.status,
+            done=buffers.done,
         )
         self._reused: Observation | None = None
         self.fooled = np.zeros(count, bool)
+        # Which of the cases at stake had fallen at each episode's last query.
+        self.won = np.zeros((count, *np.shape(self.task.at_stake(0))), bool)
         self.queries = np.zeros(count, np.int64)
+        self._move_rewards = MoveRewards(oracle, count) if game.move_rewards else None
         self.scores = None
         if self.oracle.feedback == "scores":
             self._clean_scores = self.oracle.goal.scores(self.oracle.clean_scores())
@@ -85,10 +99,11 @@ class Episodes:
 
     def observation_space(self) -> spaces.Space[Any]:
         slots, edges = self.limits.nodes, self.limits.edges
+        bound = BOUND if self.extra_columns is None else LARGEST / 2
         return spaces.Dict(
             action_mask=spaces.MultiBinary(slots),
             edges=spaces.Box(-1, slots - 1, (2 * edges,), np.int16),
-            nodes=spaces.Box(-BOUND, BOUND, (slots * WIDTH,), np.float32),
+            nodes=spaces.Box(-bound, bound, (slots * len(self.columns),), np.float32),
             progress=spaces.Box(0, 1, (3,), np.float32),
             sizes=spaces.Box(0, max(slots, edges), (2,), np.int32),
         )
@@ -127,7 +142,7 @@ class Episodes:
     def _copy(self, views: Observation, copies: Observation) -> Observation:
         for key in ("action_mask", "edges", "progress", "sizes"):
             copies[key][:] = views[key]
-        used = views["sizes"][:, 0] * WIDTH
+        used = views["sizes"][:, 0] * len(self.columns)
         copy_rows(threads_for(len(used), GRAIN), len(used), views["nodes"], used, copies["nodes"])
         return copies
 
@@ -139,14 +154,39 @@ class Episodes:
         arguments = (self.setting, self.plan, self.buffers, sets, episodes, targets, keep_window)
         start(threads, len(episodes), *arguments, entries=self._entries)
         self.observer.fill(self._windows, episodes)
+        if self.extra_columns is not None:
+            self._fill_extra_columns(episodes, self.extra_columns)
         if self.threat.allow is not None:
             narrow_masks(self.threat, self.setting, self.buffers, episodes)
-        self.fooled[episodes], self.queries[episodes] = False, 0
+        self.fooled[episodes], self.queries[episodes], self.won[episodes] = False, 0, False
         if self.scores is not None:
             self.scores[episodes] = self._clean_scores[targets]
+        if self._move_rewards is not None:
+            self._move_rewards.start(episodes, targets)
+
+    def _fill_extra_columns(self, episodes: np.ndarray, extra: ExtraColumns) -> None:
+        buffers = self.buffers
+        rows, slots = (np.arange(self.limits.nodes) < buffers.sizes[episodes, :1]).nonzero()
+        owners = episodes[rows]
+        values = extra.rows(buffers.targets[owners], buffers.window[owners, slots])
+        buffers.nodes[owners, slots, len(self.observer.columns) :] = values
 
     def step(self, actions: np.ndarray) -> None:
         """Advance every unfinished episode. Its reward and its end are then in the buffers."""
+        buffers = self.buffers
+        before = None if self._move_rewards is None else buffers.status["flips"].copy()
+        self.pick(actions)
+        if np.count_nonzero(buffers.done) < len(actions):
+            self.observer.update(self._windows)
+        asks = buffers.due if before is None else buffers.due | (buffers.status["flips"] > before)
+        (due,) = asks.nonzero()
+        if self.oracle.max_queries is not None:
+            due = due[self.oracle.remaining(buffers.targets[due]) > 0]
+        if len(due):
+            self._ask(due)
+
+    def pick(self, actions: np.ndarray) -> None:
+        """A step without its query, and without the observer's columns that follow the picks."""
         if actions.shape != self.fooled.shape:
             raise ValueError(f"expected {len(self.fooled)} actions, not shape {actions.shape}")
         buffers, threads = self.buffers, threads_for(len(actions), GRAIN)
@@ -155,11 +195,6 @@ class Episodes:
         if self.threat.allow is not None:
             narrow_masks(self.threat, self.setting, buffers, np.flatnonzero(~buffers.done))
             end_stuck_episodes(self.setting, buffers)
-        (due,) = buffers.due.nonzero()
-        if self.oracle.max_queries is not None:
-            due = due[self.oracle.remaining(buffers.targets[due]) > 0]
-        if len(due):
-            self._ask(due)
 
     def _ask(self, due: np.ndarray) -> None:
         """Show some episodes' edits to the victim, and end those that have won."""
@@ -172,11 +207,34 @@ class Episodes:
             self.scores[due] = self.task.own_outputs(oracle.goal.scores(outputs), self.scores[due])
             labels = oracle.goal.predict(outputs)
         self.queries[due] += 1
-        success = self.task.success(oracle.won(targets, labels))
+        self.won[due] = fallen = oracle.won(targets, labels)
+        success = self.task.success(fallen)
+        if self._move_rewards is not None:  # only a query that was due can win
+            success = success * buffers.due[due]
         (hits,) = success.nonzero()
         if len(hits):
             won = due[hits]
             buffers.rewards[won], buffers.done[won], self.fooled[won] = success[hits], True, True
+        if self._move_rewards is not None:
+            buffers.rewards[due] += self._move_rewards.gains(due, targets, outputs)
+
+    def at_last_pick(self) -> np.ndarray:
+        """Whether each episode's next pick completes its last move."""
+        status = self.buffers.status
+        return (status["moves_left"] == 1) & (status["first" if self.picks == 2 else "second"] >= 0)
+
+    def try_last_picks(self, episodes: np.ndarray, slots: np.ndarray) -> np.ndarray:
+        """The usual reward that each of some legal last picks would bring, for a query each."""
+        buffers, rows = self.buffers, np.arange(len(episodes))
+        status, targets = buffers.status[episodes], buffers.targets[episodes]
+        flips, firsts = buffers.flips[episodes], buffers.window[episodes, status["first"]]
+        for i, ends in enumerate([slots] if self.picks == 2 else [status["second"], slots]):
+            pairs = np.column_stack([firsts, buffers.window[episodes, ends]])
+            flips[rows, status["flips"] + i] = self.threat.graph.flips(pairs)
+        won = self.oracle.won(targets, self.oracle.labels(targets, flips))
+        np.add.at(self.queries, episodes, 1)
+        shares = self.threat.budgets[targets] if self.setting.move.asks_each_move else 1
+        return np.where(won, 1.0, self.task.failure_reward / shares)
 
     def reveal(self, episode: int, nodes: np.ndarray) -> None:
         """Start a fresh episode again, with some nodes in place of the farthest of its window."""
@@ -214,7 +272,8 @@ class Episodes:
 
     def hides_moves(self, episode: int) -> bool:
         """Whether the window of a fresh episode leaves out a legal first move."""
-        if self.buffers.sizes[episode, 0] < self.limits.nodes:
+        has_room = self.buffers.sizes[episode, 0] < self.limits.nodes
+        if has_room and self.limits.depth >= 0:
             return bool(self.threat.other_moves)  # an agent plays none of those
         shown = moves_in_window(self.setting, self.buffers, workspace(self._nodes)[0], episode)
         target = self.buffers.targets[episode]

@@ -21,6 +21,7 @@ from graphattack_env.data.dataset import Dataset
 from graphattack_env.data.new_edges import with_new_edge
 from graphattack_env.data.splits import is_mask
 from graphattack_env.envs.allowance import Allowance
+from graphattack_env.envs.extra_columns import ExtraColumns
 from graphattack_env.envs.table import Row
 from graphattack_env.goals.registry import DEFAULT_GOAL, kinds_for
 from graphattack_env.moves.feature_flip import FeatureFlip
@@ -50,6 +51,8 @@ class Keywords(Checked):
     controlled: Any = None
     allow: Any = None
     feedback: Literal["label", "scores"] = "label"
+    move_rewards: bool = False
+    extra_columns: Any = None
     defense: Any = None
     poisoned: bool | Count = False
     victim_seed: Count = 0
@@ -67,6 +70,8 @@ class Keywords(Checked):
         keywords = cls(**given)
         if keywords.threshold is not None and not math.isfinite(keywords.threshold):
             raise ValueError(f"threshold must be a finite number, not {keywords.threshold}")
+        if keywords.move_rewards and keywords.feedback != "scores":
+            raise ValueError("move_rewards come from the victim's scores: say feedback='scores'")
         return keywords
 
     def loading_options(self, source: Any) -> dict[str, Any]:
@@ -116,6 +121,11 @@ class Keywords(Checked):
             graph, dataset = graph.simplified(), replace(dataset, notes=(*kept, *notes))
         dataset = dataset.on(graph)
         return dataset if self.new_edge is None else with_new_edge(dataset, _loaded(self.new_edge))
+
+    def columns(self, dataset: Dataset) -> ExtraColumns | None:
+        if self.extra_columns is None:
+            return None
+        return ExtraColumns.of(_loaded(self.extra_columns), dataset)
 
     def threat(self, row: Row, dataset: Dataset, task: Task) -> Threat:
         if self.feature_flips and not dataset.binary:

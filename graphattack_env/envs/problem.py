@@ -178,6 +178,8 @@ class Problem:
             cases=self.dataset.cases,
             oracle=self.oracle_on,
             has_validation=len(self.dataset.val) > 0,
+            extra_columns=self.keywords.columns(self.dataset),
+            move_rewards=self.keywords.move_rewards,
         )
 
     def threat_settings(self) -> dict[str, Any]:

@@ -52,6 +52,11 @@ class AttackEnv(gym.Env[Observation, np.int64]):
     def episodes(self) -> Episodes:
         return Episodes(self.game, 1, self.game.oracle(self.split))
 
+    @property
+    def record(self) -> tuple[dict[str, Any], int]:
+        """What it is, and the queries of all its episodes, for an agent that has trained in it."""
+        return self.game.description, int(self.episodes.oracle.queries.sum())
+
     def with_problem(self, problem: Problem) -> "AttackEnv":
         """A twin with another victim, which is trained when it is first needed."""
         twin = copy.copy(self)

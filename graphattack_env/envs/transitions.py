@@ -46,6 +46,7 @@ class EpisodeBuffers(NamedTuple):
     window: np.ndarray  # int32 (n, slots): the node in each slot
     closeness: np.ndarray  # float32 (n, slots): see `Windows`
     flips: np.ndarray  # int32 (n, k, 3), padded
+    changes: np.ndarray  # int16 (n, k, 3): see `Windows`
     nodes: np.ndarray  # float32 (n, slots, columns)
     edges: np.ndarray  # int16 (n, edges, 2), padded with -1
     sizes: np.ndarray  # int32 (n, 2): how many nodes and edges are real
@@ -179,6 +180,8 @@ def _flip(setting: Setting, buffers: EpisodeBuffers, e: int, a: int, b: int) -> 
     flip[0], flip[1], flip[KIND] = u, v, flip_kind(rules)
     status.flips += 1
     flips, adds = buffers.flips[e][: status.flips], not has_edge(rules.edges, u, v)
+    change = buffers.changes[e, status.flips - 1]
+    change[0], change[1], change[2] = a, b, 1 if adds else -1
     if rules.directed:
         show_degree(nodes, b, _in_degree(setting, flips, v))
     else:

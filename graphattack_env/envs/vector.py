@@ -47,6 +47,8 @@ class GameVectorEnv(VectorEnv):
         self.episodes = Episodes(game, num_envs, game.oracle(split))
         self.columns = self.episodes.columns
         self.single_observation_space = self.episodes.observation_space()
+        if game.transforms.of_observations:
+            self.single_observation_space = game.transforms.space
         self.single_action_space = gym.spaces.Discrete(game.limits.nodes)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
@@ -80,7 +82,7 @@ class GameVectorEnv(VectorEnv):
         else:
             self._restart(which)
         self._started = True
-        return self.episodes.observe_all(reuse=not self.copy), self._info(mask)
+        return self._observe(), self._info(mask)
 
     def step(
         self, actions: Any
@@ -92,7 +94,7 @@ class GameVectorEnv(VectorEnv):
         episodes.step(as_actions(actions))
         if self.autoreset_mode == AutoresetMode.NEXT_STEP:
             self._restart(waiting.nonzero()[0])
-        rewards = buffers.rewards.copy()
+        rewards = self.game.transforms.rewards(buffers.rewards.copy())
         if self._limit is None:
             terminated, truncated = buffers.done.copy(), np.zeros(self.num_envs, bool)
         else:
@@ -101,9 +103,8 @@ class GameVectorEnv(VectorEnv):
         if self.autoreset_mode == AutoresetMode.SAME_STEP and buffers.done.any():
             final = self._final_info(buffers.done)
             self._restart(buffers.done.nonzero()[0])
-        observation = episodes.observe_all(reuse=not self.copy)
         info = self._info(np.ones(self.num_envs, bool)) | final
-        return observation, rewards, terminated, truncated, info
+        return self._observe(), rewards, terminated, truncated, info
 
     def action_masks(self) -> np.ndarray:
         return self.episodes.buffers.mask.astype(bool)
@@ -137,6 +138,9 @@ class GameVectorEnv(VectorEnv):
             f"the episodes share one environment, so none has its own {name}. For separate "
             "environments, pass vectorization_mode='sync' to gym.make_vec"
         )
+
+    def _observe(self) -> Observation:
+        return self.game.transforms.observations(self.episodes.observe_all(reuse=not self.copy))
 
     def _reset_mask(self, options: dict[str, Any]) -> np.ndarray:
         if "reset_mask" not in options:

@@ -77,9 +77,10 @@ def choose_nodes(
             break
         ring = grow(rules.graph, no_flips, shown, ring, slots - plan.reserved)
         hops += 1
-    for i in range(plan.retrieved.shape[1]):
-        if size(shown) < slots and add(shown, intp(plan.retrieved[target, i])):
-            closeness[size(shown) - 1] = 0
+    for i in range(plan.retrieved_rows.shape[1]):
+        for v in plan.retrieved[plan.retrieved_rows[target, i]]:
+            if size(shown) < slots and add(shown, intp(v)):
+                closeness[size(shown) - 1] = 0
     if len(plan.fill_order):
         start = plan.fill_starts[target]
         count = rules.cases.stop[target] - rules.cases.first[target]

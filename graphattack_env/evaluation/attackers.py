@@ -1,22 +1,28 @@
 """Agents, saved edits, names and functions in the shape of an attack."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphattack_env.agents.agent import Agent
+from graphattack_env.agents.agent import WRAPPED, Agent
 from graphattack_env.agents.planning import proposals
+from graphattack_env.agents.pretrained import PRETRAINED, load_pretrained
+from graphattack_env.agents.probing import can_probe, imitating
 from graphattack_env.attacks.attack import Attack, AttackContext, Knowledge, Record
 from graphattack_env.attacks.function import FunctionAttack
 from graphattack_env.attacks.registry import ATTACKS
 from graphattack_env.attacks.search import Trials
 from graphattack_env.core.flips import no_flips
-from graphattack_env.core.naming import build, take_option
+from graphattack_env.core.naming import base_name, build, options_of, take_option, unknown
 from graphattack_env.core.references import is_reference, load_reference, name_of
 from graphattack_env.core.settings import Count, check
 from graphattack_env.envs.game import Game
 from graphattack_env.envs.problem import Problem
+from graphattack_env.envs.single import problem_of
+from graphattack_env.envs.transforms import Transforms
+from graphattack_env.evaluation.actor import ActorAttack
 from graphattack_env.evaluation.report import Report
 from graphattack_env.evaluation.stored import require_same_data
 from graphattack_env.moves.registry import MOVES, from_edits
@@ -28,17 +34,26 @@ class AgentAttack(Attack):
     knowledge = Knowledge.BLACK_BOX
     needs = Agent.needs
 
-    def __init__(self, agent: Agent, game: Game) -> None:
-        agent.require_fit(game.description["env"], game.description["feedback"])
-        self.name, self.agent, self.game = agent.name, agent, game
+    def __init__(self, agent: Agent, problem: Problem, transforms: Transforms) -> None:
+        agent.require_fit(problem.row.name, problem.keywords.feedback)
+        self.name, self.agent, self.problem = agent.name, agent, problem
+        self.transforms = transforms
         self.hidden: set[int] = set()  # targets whose window left out a legal move
+
+    @cached_property
+    def game(self) -> Game:
+        """With the agent's own imitation, if that is of this victim on this graph."""
+        trained, game = self.agent.trained_on, self.problem.game.with_transforms(self.transforms)
+        keys = ("dataset_hash", "arcs_hash", "victim_hash")
+        is_same = all(trained.get(key) == game.description.get(key) for key in keys)
+        return imitating(game, self.agent.imitation) if is_same and can_probe(game.threat) else game
 
     def __call__(self, context: AttackContext) -> Iterator[np.ndarray]:
         attempts, move = context.oracle.max_queries, context.threat.move
         centres = np.array(
             [np.atleast_1d(context.task.at_stake(t))[0] for t in context.targets], np.int64
         )
-        plans = proposals(self.agent, self.game, centres, attempts or 1)
+        plans = proposals(self.agent, self.game, context.oracle, centres, attempts or 1)
         for target, plan in zip(context.targets, plans, strict=True):
             if plan.hides_moves:
                 self.hidden.add(target)
@@ -118,7 +133,14 @@ class NamedAttack(NamedTuple):
 
 def named_attack(given: Any, problem: Problem) -> NamedAttack:
     """Raises `Mismatch` if the attack does not suit the problem."""
-    if isinstance(given, str) and not is_reference(given):
+    if isinstance(given, str) and base_name(given) == PRETRAINED:
+        if options_of(given):
+            raise ValueError(f"{PRETRAINED} takes no options; for more attempts, say max_queries")
+        agent = load_pretrained(problem.row.name, problem.keywords.feedback)
+        named = NamedAttack(given, AgentAttack(agent, problem, Transforms()))
+    elif isinstance(given, str) and not is_reference(given):
+        if base_name(given) not in ATTACKS:
+            raise ValueError(unknown("attack", base_name(given), [*ATTACKS, PRETRAINED]))
         text, transfer = take_option(given, "transfer", False)
         named = NamedAttack(given, build("attack", text, ATTACKS), bool(transfer))
         if transfer and (named.attack.looks_inside or not named.attack.needs_gradients):
@@ -130,13 +152,29 @@ def named_attack(given: Any, problem: Problem) -> NamedAttack:
     return named
 
 
+def in_wrappers(given: Any, env: Any) -> Any:
+    """An agent that expects what the wrappers of `env` make of observations is given that."""
+    is_wrapped = (
+        given.trained_on.get(WRAPPED) if isinstance(given, Agent) else hasattr(given, "act")
+    )
+    return _playing(given, problem_of(env), Transforms.of(env)) if is_wrapped else given
+
+
+def _playing(given: Any, problem: Problem, transforms: Transforms) -> Attack:
+    if not isinstance(given, Agent):
+        return ActorAttack(given, problem, transforms)
+    attack = AgentAttack(given, problem, transforms)
+    given.require_columns(problem.game.with_transforms(transforms))
+    return attack
+
+
 def _as_attack(given: Any, problem: Problem) -> Attack:
     if isinstance(given, Attack):
         return given
     if isinstance(given, Report):
         return Replay(given, problem)
-    if isinstance(given, Agent):
-        return AgentAttack(given, problem.game)
+    if hasattr(given, "act"):
+        return _playing(given, problem, Transforms())
     if not callable(given):
         raise TypeError(f"an attack is a name, an agent, a report or a function, not {given!r}")
     return FunctionAttack(name_of(given), given)

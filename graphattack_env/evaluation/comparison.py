@@ -12,7 +12,7 @@ from graphattack_env.core.progress import working
 from graphattack_env.core.traits import Mismatch
 from graphattack_env.data.export import write_csv
 from graphattack_env.envs.single import problem_of
-from graphattack_env.evaluation.attackers import named_attack
+from graphattack_env.evaluation.attackers import in_wrappers, named_attack
 from graphattack_env.evaluation.grid import Grid
 from graphattack_env.evaluation.judge import Evaluation
 from graphattack_env.evaluation.metrics import shown
@@ -199,7 +199,7 @@ def compare_with(
     targets: Targets = "all",
 ) -> Comparison:
     """An `optional` attack that is refused is left out, and the table says why."""
-    problem = problem_of(env)
+    problem, attacks = problem_of(env), [in_wrappers(attack, env) for attack in attacks]
     for attack in attacks:
         named_attack(attack, problem)
     settings = select(problem, split, targets, seed), split, seed, max_queries

@@ -17,7 +17,7 @@ from graphattack_env.core.flips import WIDTH, no_flips
 from graphattack_env.core.progress import track, working
 from graphattack_env.envs.problem import Problem
 from graphattack_env.envs.single import problem_of
-from graphattack_env.evaluation.attackers import Replay, named_attack
+from graphattack_env.evaluation.attackers import Replay, in_wrappers, named_attack
 from graphattack_env.evaluation.contexts import as_seen, context_for
 from graphattack_env.evaluation.cost import require_affordable
 from graphattack_env.evaluation.footprint import footprint
@@ -46,7 +46,8 @@ def evaluate(
 
     Args:
         env: An environment of this package. It supplies the data, the victim and the threat.
-        attack: A trained agent, an attack's name or object, or a function from a case to edits.
+        attack: An attack's name or object, a trained agent, any object with `act(observation)`, or
+            a function from a case to edits.
         seed: Seeds the attack and any random choice of targets.
         split: "test", "val" or "train".
         max_queries: The most queries that the attack may spend on a case.
@@ -55,7 +56,7 @@ def evaluate(
     """
     problem = problem_of(env)
     cases = select(problem, split, targets, seed)
-    return Evaluation(problem, attack, cases, split, seed, max_queries).run()
+    return Evaluation(problem, in_wrappers(attack, env), cases, split, seed, max_queries).run()
 
 
 def replay(env: Any, report: Report | str | Path, *, first: int | None = None) -> Report:

@@ -8,7 +8,7 @@ from graphattack_env.core.flips import WIDTH, flipped_pairs
 from graphattack_env.core.traits import Mismatch
 from graphattack_env.envs.episodes import Observation
 from graphattack_env.envs.single import AttackEnv, problem_of
-from graphattack_env.evaluation.attackers import named_attack
+from graphattack_env.evaluation.attackers import in_wrappers, named_attack
 from graphattack_env.evaluation.contexts import as_seen, context_for
 from graphattack_env.evaluation.cost import require_affordable
 
@@ -26,7 +26,7 @@ class Player:
             raise TypeError("an attack plays in one environment, not in a vector of them")
         if self.problem.threat.other_moves:
             raise Mismatch("actions pick nodes, so feature flips need ga.evaluate")
-        self.named = named_attack(attack, self.problem)
+        self.named = named_attack(in_wrappers(attack, env), self.problem)
         self.seed, self.max_queries = seed, max_queries
         self._plans: dict[int, np.ndarray] = {}
 

@@ -12,5 +12,4 @@ COMMON = (
 )
 TARGET, FIRST, SECOND, EDITED, LOG_DEGREE, INVERSE_DEGREE, BESIDE_FIRST, SHARED = range(8)
 FIXED = len(COMMON)  # where an observer's own columns start
-WIDTH = 16
 BOUND = 10.0  # every value lies in [-BOUND, BOUND]

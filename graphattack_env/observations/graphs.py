@@ -1,9 +1,8 @@
-"""For graph labels: the graph's prediction and size, and each node's component and features."""
+"""For graph labels: the graph's prediction and size, and each node's features."""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
 from graphattack_env.core.cases import NO_NODE
 from graphattack_env.core.jit import helper
@@ -12,9 +11,9 @@ from graphattack_env.observations.columns import BOUND, COMMON, FIXED
 from graphattack_env.observations.observer import (
     CleanAnswers,
     Observer,
+    Reach,
     WindowPlan,
     Windows,
-    adjacency_matrix,
     tamed,
 )
 
@@ -37,7 +36,7 @@ def _fill_graphs(
 class GraphObserver(Observer):
     columns = (
         *COMMON,
-        *("confidence", "label_cos", "label_sin", "log_size", "component_share"),
+        *("confidence", "label_cos", "label_sin", "log_size"),
         *("feature_0", "feature_1", "feature_2"),
     )
     kernel = parallel(_fill_graphs)
@@ -47,20 +46,17 @@ class GraphObserver(Observer):
         angle = 2 * np.pi * answers.labels / answers.winning.shape[1]
         of_graphs = [answers.confidence, np.cos(angle), np.sin(angle), np.log(sizes) / 4]
 
-        _, component = connected_components(adjacency_matrix(self.graph), directed=False)
-        share = np.bincount(component)[component] / np.repeat(sizes, sizes)
-
         sketch = tamed(x) @ np.random.default_rng(0).standard_normal((x.shape[1], 3), np.float32)
         spread = sketch.std(axis=0, dtype=float) + 1e-3
         sketch = (sketch - sketch.mean(axis=0, dtype=float)) / spread
 
-        rows = np.column_stack([*(np.repeat(column, sizes) for column in of_graphs), share, sketch])
+        rows = np.column_stack([*(np.repeat(column, sizes) for column in of_graphs), sketch])
         return GraphTables(rows.clip(-BOUND, BOUND).astype(np.float32))
 
-    def plan(self, slots: int, depth: int | None, radius: int | None) -> WindowPlan:
+    def plan(self, reach: Reach) -> WindowPlan:
         """A graph that fits is shown in its own order, and a larger one around its main hub."""
         anchors = np.full((self.graph.num_parts, 1), NO_NODE)
-        for part in np.flatnonzero(np.diff(self.graph.parts) > slots).tolist():
+        for part in np.flatnonzero(np.diff(self.graph.parts) > reach.slots).tolist():
             nodes = self.graph.nodes_in(part)
             anchors[part] = nodes.start + self.graph.degrees[nodes.start : nodes.stop].argmax()
-        return super().plan(slots, depth, radius)._replace(anchors=anchors)
+        return super().plan(reach)._replace(anchors=anchors)

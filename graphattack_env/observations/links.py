@@ -7,16 +7,18 @@ import numpy as np
 from graphattack_env.core.graph import Graph
 from graphattack_env.core.jit import helper, inline
 from graphattack_env.core.threads import parallel
-from graphattack_env.observations.columns import BOUND, COMMON, FIXED, TARGET, WIDTH
+from graphattack_env.observations.columns import BOUND, COMMON, FIXED, TARGET
 from graphattack_env.observations.observer import (
     CleanAnswers,
     Observer,
+    Reach,
     WindowPlan,
     Windows,
     adjacency_matrix,
 )
 
-CONFIDENCE, CLOSENESS, PREDICTED, RECENCY, END, LIKE_U, LIKE_V, LIKE_PAIR = range(FIXED, WIDTH)
+CONFIDENCE, CLOSENESS, PREDICTED, RECENCY, END, LIKE_U, LIKE_V, LIKE_PAIR = range(FIXED, FIXED + 8)
+WIDTH = 16  # of the smoothed features
 
 
 class LinkTables(NamedTuple):
@@ -89,11 +91,11 @@ class LinkObserver(Observer):
             two_hops=levels[1].astype(np.float32),
         )
 
-    def plan(self, slots: int, depth: int | None, radius: int | None) -> WindowPlan:
-        if depth is not None:
-            return super().plan(slots, depth, radius)
+    def plan(self, reach: Reach) -> WindowPlan:
+        if reach.depth is not None:
+            return super().plan(reach)
         # The surroundings of the ends in so many snapshots would leave no room for other nodes.
-        rings = -1 if radius is None else radius + 1
+        rings = -1 if reach.radius is None else reach.radius + 1
         starts = self.graph.num_nodes - self.cases.stop
         return WindowPlan(self.cases.centres, rings, _showing_order(self.graph), starts)
 

@@ -1,33 +1,39 @@
-"""For node labels: how far each node's features speak for the target's class or for its rival."""
+"""For one node's label: how far each node speaks for it, and what each pick would do to it."""
 
 from typing import NamedTuple
 
 import numpy as np
-import scipy.optimize
-from scipy.special import softmax
 
-from graphattack_env.core.graph import Graph
 from graphattack_env.core.jit import helper, inline, intp, prefetch
 from graphattack_env.core.threads import parallel
-from graphattack_env.observations.columns import BOUND, COMMON, FIXED, TARGET
-from graphattack_env.observations.observer import (
-    CleanAnswers,
-    Observer,
-    Windows,
-    adjacency_matrix,
-    tamed,
+from graphattack_env.observations.columns import BESIDE_FIRST, BOUND, COMMON, FIXED, TARGET
+from graphattack_env.observations.effects import (
+    HEARD,
+    REACH,
+    SPARE,
+    Evidence,
+    Sketch,
+    Ties,
+    add_effect,
+    draw,
+    passing,
+    shown_margin,
+    start_scores,
 )
+from graphattack_env.observations.imitating import ImitatingObserver
+from graphattack_env.observations.observer import Reach, WindowPlan, Windows
+from graphattack_env.observations.partners import find_partners, gaps_after
 
 CONFIDENCE, CLOSENESS, SAME_LABEL, RIVAL_LABEL, LEAN = range(FIXED, FIXED + 5)
 HOPS = 3  # the evidence is smoothed over 0, 1 and 2 hops
-LEAD = LEAN + HOPS
-FIT_ROWS, FIT_CELLS = 20_000, 20_000_000
+LEAD, MARGIN, AFTER = range(LEAN + HOPS, LEAN + HOPS + 3)
+RIVALS, RETRIEVED = 4, 32  # the classes for which a window shows partners, and those in all
 PREDICTION = np.dtype([("label", "i2"), ("rival", "i2"), ("confidence", "f4")])
 
 
 class NodeTables(NamedTuple):
     predictions: np.ndarray  # PREDICTION (nodes,)
-    evidence: np.ndarray  # float32 (nodes, HOPS, classes)
+    evidence: Evidence
 
 
 @inline
@@ -48,77 +54,129 @@ def _best_other(scores: np.ndarray, label: int) -> float:
 def _fill_nodes(
     _: int, first: int, stop: int, tables: NodeTables, windows: Windows, episodes: np.ndarray
 ) -> None:
-    predictions, evidence = tables
-    row_size = evidence.shape[1] * evidence.shape[2]
+    predictions, levels = tables.predictions, tables.evidence.levels
+    row_size = levels.shape[1] * levels.shape[2]
     for e in episodes[first:stop]:
-        target, members = predictions[windows.targets[e]], windows.members[e]
-        label, rival, count = intp(target.label), intp(target.rival), windows.sizes[e, 0]
-        for slot in range(count):  # on a large graph, each row is a cache miss
+        target, members = windows.targets[e], windows.members[e]
+        label, rival = intp(predictions[target].label), intp(predictions[target].rival)
+        margin = shown_margin(levels[target, 2], tables.evidence.winning[target])
+        for slot in range(windows.sizes[e, 0]):  # on a large graph, each row is a cache miss
             prefetch(predictions, intp(members[slot]))
-            prefetch(evidence, members[slot] * row_size)
+            prefetch(levels, members[slot] * row_size)
         windows.nodes[e, 0, TARGET] = 1
-        for slot in range(count):
+        for slot in range(windows.sizes[e, 0]):
             v, row = members[slot], windows.nodes[e, slot]
             row[CONFIDENCE] = predictions[v].confidence
             row[CLOSENESS] = windows.closeness[e, slot]
             row[SAME_LABEL] = predictions[v].label == label
             row[RIVAL_LABEL] = predictions[v].label == rival
             for hops in range(HOPS):
-                row[LEAN + hops] = _clipped(evidence[v, hops, label] - evidence[v, hops, rival])
-            row[LEAD] = _clipped(evidence[v, 1, label] - _best_other(evidence[v, 1], label))
+                row[LEAN + hops] = _clipped(levels[v, hops, label] - levels[v, hops, rival])
+            row[LEAD] = _clipped(levels[v, 1, label] - _best_other(levels[v, 1], label))
+            row[MARGIN] = row[AFTER] = margin
 
 
-class NodeObserver(Observer):
+@helper
+def _trace_paths(windows: Windows, e: int, sketch: Sketch, directed: bool) -> None:
+    """Mark the slots that the target hears, and sum each slot's paths of two hops to it."""
+    factors, edges, ways = sketch.factors, windows.edges[e], 1 if directed else 2
+    for slot in range(windows.sizes[e, 0]):
+        factors[slot, HEARD] = slot == 0
+    for i in range(windows.sizes[e, 1]):
+        for way in range(ways):
+            if edges[i, 1 - way] == 0:
+                factors[edges[i, way], HEARD] = 1
+    for slot in range(windows.sizes[e, 0]):
+        factors[slot, REACH] = 0
+    for i in range(windows.sizes[e, 1]):
+        for way in range(ways):
+            source, via = edges[i, way], intp(edges[i, 1 - way])
+            factors[source, REACH] += factors[via, HEARD] * passing(sketch, via)
+
+
+@inline
+def _add_flip(evidence: Evidence, sketch: Sketch, a: int, b: int, adds: bool) -> None:
+    factors = sketch.factors
+    hears_a, hears_b = factors[a, HEARD] > 0, factors[b, HEARD] > 0
+    via_a, via_b = float(factors[a, REACH]), float(factors[b, REACH])
+    if not adds:
+        via_a -= hears_b * passing(sketch, b)
+        via_b -= hears_a * passing(sketch, a) * (not evidence.directed)
+    ties = Ties(hears_a, hears_b, via_a, via_b)
+    add_effect(sketch, evidence.spread, evidence.directed, intp(0), a, b, adds, ties)
+
+
+@helper
+def _update_nodes(
+    thread: int, first: int, stop: int, tables: NodeTables, windows: Windows, sketches: Sketch
+) -> None:
+    """The two flips of a rewiring are taken to add up."""
+    evidence, sketch = tables.evidence, Sketch(sketches.levels[thread], sketches.factors[thread])
+    for e in range(first, stop):
+        if windows.done[e]:
+            continue
+        rows, winning = windows.nodes[e], evidence.winning[windows.targets[e]]
+        a, lost = windows.status[e].first, windows.status[e].second
+        draw(evidence, windows, e, sketch)
+        margin = shown_margin(sketch.levels[0, 2], winning)
+        if a >= 0:
+            _trace_paths(windows, e, sketch, evidence.directed)
+        for slot in range(windows.sizes[e, 0]):
+            rows[slot, MARGIN] = rows[slot, AFTER] = margin
+            if a < 0 or not windows.mask[e, slot]:
+                continue
+            start_scores(sketch, intp(0))
+            if lost >= 0:
+                _add_flip(evidence, sketch, a, lost, lost < 0)
+            _add_flip(evidence, sketch, a, slot, not rows[slot, BESIDE_FIRST])
+            rows[slot, AFTER] = shown_margin(sketch.levels[0, SPARE], winning)
+
+
+class NodeObserver(ImitatingObserver):
     columns = (
         *COMMON,
         *("confidence", "closeness", "same_label", "rival_label"),
-        *("lean_0", "lean_1", "lean_2", "lead_1"),
+        *("lean_0", "lean_1", "lean_2", "lead_1", "margin", "margin_after"),
     )
-    kernel = parallel(_fill_nodes)
+    kernel, update_kernel = parallel(_fill_nodes), parallel(_update_nodes)
 
-    def prepare(self, x: np.ndarray, answers: CleanAnswers) -> NodeTables:
-        levels = _evidence(self.graph, tamed(x), answers.labels, answers.winning.shape[1])
-        evidence = np.stack(levels, axis=1, dtype=np.float32)
-        predictions = np.zeros(len(x), PREDICTION)
+    def tabulate(self) -> NodeTables:
+        answers, scores = self.answers, self.evidence.levels[:, 2]
+        predictions = np.zeros(len(scores), PREDICTION)
         predictions["label"], predictions["confidence"] = answers.labels, answers.confidence
         # The rival is the wanted class that the target's surroundings favour most.
-        predictions["rival"] = np.where(answers.winning, evidence[:, -1], -np.inf).argmax(axis=1)
-        return NodeTables(predictions, evidence)
+        predictions["rival"] = np.where(answers.winning, scores, -np.inf).argmax(axis=1)
+        return NodeTables(predictions, self.evidence)
 
+    def plan(self, reach: Reach) -> WindowPlan:
+        """Where a new edge may lead anywhere in a large graph, its best ends replace the rest."""
+        plan, nodes = super().plan(reach), self.graph.num_nodes
+        if reach.depth is not None or not reach.adds or nodes <= reach.slots:
+            return plan
+        tables: list[np.ndarray] = []
+        rows = []
+        pools = [np.arange(nodes), *([] if reach.controlled is None else [reach.controlled])]
+        for among in pools:
+            table, rivals = self._partners(among, reach, reach.slots // 2 // len(pools))
+            rows.append(rivals + len(tables) * len(table))
+            tables.append(table)
+        count = min(table.shape[1] for table in tables)
+        return plan._replace(
+            rings=2 if reach.radius is None else reach.radius + 1,
+            fill_order=np.zeros(0, np.int32),
+            retrieved=np.vstack([table[:, :count] for table in tables]),
+            retrieved_rows=np.hstack(rows).astype(np.int32),
+            reserved=min(count * sum(row.shape[1] for row in rows), reach.slots // 2),
+        )
 
-def _evidence(graph: Graph, x: np.ndarray, labels: np.ndarray, classes: int) -> list[np.ndarray]:
-    """Class scores `X·W`, `Â·X·W` and `Â²·X·W`, where the last imitates the clean predictions."""
-    matrix = adjacency_matrix(graph)
-    scale = (np.diff(matrix.indptr)[:, None] + 1).astype(np.float32) ** -0.5
-
-    def smooth(values: np.ndarray) -> np.ndarray:
-        values = scale * values
-        return scale * (matrix @ values + values)
-
-    count = min(len(x), FIT_ROWS, max(2000, FIT_CELLS // x.shape[1]))
-    rows = np.linspace(0, len(x) - 1, count).astype(int)
-    x = x - x.mean(axis=0)
-    inputs = smooth(smooth(x))[rows]
-    unit = np.sqrt(np.square(inputs).sum(axis=1).mean()) + np.float32(1e-12)
-    own = x @ (_fit_softmax(inputs / unit, labels[rows], classes) / unit)
-    near = smooth(own)
-    levels = [own, near, smooth(near)]
-    spread = 2 * levels[-1].std() + 1e-12
-    return [level / spread for level in levels]
-
-
-def _fit_softmax(inputs: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
-    """Logistic regression with a light L2 penalty."""
-    wanted, penalty = np.eye(classes, dtype=np.float32)[labels], 0.02
-
-    def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        weights = flat.reshape(-1, classes).astype(np.float32)
-        chances = softmax(inputs @ weights, axis=1)
-        loss = -np.log((chances * wanted).sum(axis=1) + 1e-12).sum() + penalty * flat @ flat / 2
-        return loss, ((chances - wanted).T @ inputs).T.ravel() + penalty * flat
-
-    start = np.zeros(inputs.shape[1] * classes)
-    fit = scipy.optimize.minimize(
-        objective, start, jac=True, method="L-BFGS-B", options={"maxiter": 30}
-    )
-    return fit.x.reshape(-1, classes).astype(np.float32)
+    def _partners(
+        self, among: np.ndarray, reach: Reach, room: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A row of partners for each pair of classes, and the rows that suit each node."""
+        labels, winning = self.answers.labels, self.answers.winning
+        rivals, classes = int(np.clip(winning.sum(axis=1).max(), 1, RIVALS)), winning.shape[1]
+        count = max(1, min(max(RETRIEVED // rivals, reach.moves), room // rivals))
+        partners = find_partners(self.evidence, self.sizes, among, count)
+        gaps = gaps_after(self.evidence, self.sizes, labels, partners)
+        nearest = np.argsort(gaps, axis=1, kind="stable")[:, :rivals]
+        return partners.nodes.reshape(classes**2, -1), labels[:, None] * classes + nearest

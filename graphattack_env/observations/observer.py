@@ -7,7 +7,7 @@ uses a true label. No column's meaning depends on the number of features or of c
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -16,10 +16,10 @@ from graphattack_env.core.cases import Cases
 from graphattack_env.core.features import Features, is_sparse
 from graphattack_env.core.graph import Graph
 from graphattack_env.core.threads import Entries, threads_for
-from graphattack_env.observations.columns import WIDTH
 
 GRAIN = 16  # episodes that are worth another thread
 HASHED_CELLS = 20_000_000
+LEAST_HASHED = 16  # columns
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,18 @@ class CleanAnswers:
     winning: np.ndarray  # (cases, classes): which classes the attacker wants
 
 
+class Reach(NamedTuple):
+    """What a window must make room for."""
+
+    slots: int
+    depth: int | None  # how many hops from the centres a move can reach, if that is limited
+    radius: int | None
+    hops: int | None  # that a new edge may span
+    adds: bool  # whether there are new edges
+    moves: int  # in the longest episode
+    controlled: np.ndarray | None
+
+
 class WindowPlan(NamedTuple):
     """A window grows in rings around some anchors. Room that is left is filled in a fixed order."""
 
@@ -38,7 +50,8 @@ class WindowPlan(NamedTuple):
     rings: int  # the most hops from the anchors, or -1 for no limit
     fill_order: np.ndarray  # int32 (nodes,); empty if the room stays empty
     fill_starts: np.ndarray  # int64 (cases,): where in that order each case's nodes start
-    retrieved: np.ndarray = np.zeros((0, 0), np.int32)  # (cases, k): nodes that come before those
+    retrieved: np.ndarray = np.zeros((0, 0), np.int32)  # rows of nodes that come before those
+    retrieved_rows: np.ndarray = np.zeros((0, 0), np.int32)  # (cases, k): each case's rows
     reserved: int = 0  # slots that the rings leave for both
 
     def favouring(self, nodes: np.ndarray, cases: Cases, slots: int) -> "WindowPlan":
@@ -59,7 +72,12 @@ class Windows(NamedTuple):
     members: np.ndarray  # (episodes, slots): the node in each slot
     closeness: np.ndarray  # (episodes, slots): 1 / (1 + hops from the anchors), or 0
     sizes: np.ndarray  # (episodes, 2): how many slots and edges are in use
-    nodes: np.ndarray  # (episodes, slots, WIDTH): the observations
+    nodes: np.ndarray  # (episodes, slots, columns): the observations
+    edges: np.ndarray  # (episodes, edges, 2): in slots, as the flips have left them
+    changes: np.ndarray  # (episodes, flips, 3): the slots of each flip, and 1 if it adds or else -1
+    mask: np.ndarray  # (episodes, slots): the legal picks
+    status: np.ndarray  # (episodes,): the `first` and `second` pick or -1, and how many `flips`
+    done: np.ndarray  # (episodes,)
 
 
 class Observer(ABC):
@@ -67,18 +85,24 @@ class Observer(ABC):
     kernel: ClassVar[Callable[..., None]]  # (threads, count, tables, windows, episodes)
 
     def __init__(self, graph: Graph, cases: Cases, x: Features, answers: CleanAnswers) -> None:
-        self.graph, self.cases, self._entries = graph, cases, Entries()
-        x = (_hashed(x) if is_sparse(x) else x).astype(np.float32, copy=False)
-        self.tables = self.prepare(x, answers)
+        self.graph, self.cases, self._x, self._entries = graph, cases, x, Entries()
+        self.tables = self.prepare(self.dense_features(), answers)
+
+    def dense_features(self) -> np.ndarray:
+        return (_hashed(self._x) if is_sparse(self._x) else self._x).astype(np.float32, copy=False)
 
     @abstractmethod
     def prepare(self, x: np.ndarray, answers: CleanAnswers) -> Any:
         """A `NamedTuple` of the arrays from which its kernel fills in the columns."""
 
-    def plan(self, slots: int, depth: int | None, radius: int | None) -> WindowPlan:
-        """`depth` is how many hops from the centres a move can reach, if that is limited."""
-        if depth is not None:
-            return WindowPlan(self.cases.centres, depth, np.zeros(0, np.int32), self.cases.first)
+    def about(self, at_stake: np.ndarray) -> Self:
+        """For episodes in which these cases are attacked together."""
+        return self
+
+    def plan(self, reach: Reach) -> WindowPlan:
+        if reach.depth is not None:
+            nothing = np.zeros(0, np.int32)
+            return WindowPlan(self.cases.centres, reach.depth, nothing, self.cases.first)
         every_node = np.arange(self.graph.num_nodes, dtype=np.int32)
         return WindowPlan(self.cases.centres, -1, every_node, self.cases.first)
 
@@ -87,6 +111,9 @@ class Observer(ABC):
         threads = threads_for(len(episodes), GRAIN)
         kernel = type(self).kernel
         kernel(threads, len(episodes), self.tables, windows, episodes, entries=self._entries)
+
+    def update(self, windows: Windows) -> None:  # noqa: B027
+        """Write those of its own columns that follow the picks, after a step."""
 
 
 def adjacency_matrix(graph: Graph) -> sp.csr_array:
@@ -106,7 +133,7 @@ def tamed(x: np.ndarray) -> np.ndarray:
 def _hashed(x: Features) -> np.ndarray:
     """Sparse features summed, with random signs, into as many dense columns as are affordable."""
     rng, (nodes, columns) = np.random.default_rng(0), x.shape
-    width = int(np.clip(HASHED_CELLS // nodes, WIDTH, 1024))
+    width = int(np.clip(HASHED_CELLS // nodes, LEAST_HASHED, 1024))
     signs = rng.choice(np.array([-1, 1], np.float32), columns)
     places = (np.arange(columns), rng.integers(width, size=columns))
     return (x @ sp.csr_array((signs, places), (columns, width))).toarray()

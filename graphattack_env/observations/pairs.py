@@ -13,17 +13,18 @@ from scipy.special import expit
 from graphattack_env.core.jit import helper, intp
 from graphattack_env.core.threads import parallel
 from graphattack_env.core.walks import Adjacency, clean_degree, has_edge
-from graphattack_env.observations.columns import BOUND, COMMON, FIXED, TARGET, WIDTH
+from graphattack_env.observations.columns import BOUND, COMMON, FIXED, TARGET
 from graphattack_env.observations.observer import (
     CleanAnswers,
     Observer,
+    Reach,
     WindowPlan,
     Windows,
     adjacency_matrix,
     tamed,
 )
 
-CONFIDENCE, CLOSENESS, PREDICTED, END, LEAD, WITH_U, WITH_V, BEST = range(FIXED, WIDTH)
+CONFIDENCE, CLOSENESS, PREDICTED, END, LEAD, WITH_U, WITH_V, BEST = range(FIXED, FIXED + 8)
 COMPONENTS, RANK, STEPS, PENALTY = 256, 24, 40, 0.5  # of the imitation; chosen on validation pairs
 FIT_PAIRS = 50_000
 RETRIEVED, POOL = 12, 4096  # partners for each end, and the nodes among which they are sought
@@ -143,13 +144,19 @@ class PairObserver(Observer):
             bias=bias,
         )
 
-    def plan(self, slots: int, depth: int | None, radius: int | None) -> WindowPlan:
-        if depth is not None:
-            return super().plan(slots, depth, radius)
-        retrieved = _best_partners(self.tables)
-        nothing, reserved = np.zeros(0, np.int32), min(retrieved.shape[1], slots // 2)
-        rings = 1 if radius is None else radius + 1
-        return WindowPlan(self.cases.centres, rings, nothing, self.cases.first, retrieved, reserved)
+    def plan(self, reach: Reach) -> WindowPlan:
+        if reach.depth is not None:
+            return super().plan(reach)
+        retrieved, rows = _best_partners(self.tables)
+        return WindowPlan(
+            anchors=self.cases.centres,
+            rings=1 if reach.radius is None else reach.radius + 1,
+            fill_order=np.zeros(0, np.int32),
+            fill_starts=self.cases.first,
+            retrieved=retrieved,
+            retrieved_rows=rows,
+            reserved=min(2 * retrieved.shape[1], reach.slots // 2),
+        )
 
 
 def _main_directions(rows: np.ndarray) -> np.ndarray:
@@ -185,8 +192,8 @@ def _fit_products(
     return fit.x[:-1].reshape(start.shape).astype(np.float32), float(fit.x[-1])
 
 
-def _best_partners(tables: PairTables) -> np.ndarray:
-    """For each case, the new neighbours of either end that would most move it towards the goal."""
+def _best_partners(tables: PairTables) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of the new neighbours that would most move an end's links, and each case's two rows."""
     degrees = np.diff(tables.senders.indptr)[:, None].astype(np.float32)
     hidden = tables.levels[:, 1] * np.sqrt((degrees + 1) / (degrees + 2))
     messages = hidden / np.sqrt(degrees + 2)
@@ -201,4 +208,4 @@ def _best_partners(tables: PairTables) -> np.ndarray:
                 np.argpartition(sign * scores, count - 1)[:, :count]
             ]
     sides = (tables.predicted > 0).astype(int)[:, None]
-    return best[sides, places.reshape(-1, 2)].reshape(len(sides), -1)
+    return best.reshape(-1, count), (sides * len(ends) + places.reshape(-1, 2)).astype(np.int32)

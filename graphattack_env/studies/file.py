@@ -16,8 +16,9 @@ KEYWORDS = (
     *("goal", "edits", "hops", "radius", "feature_flips", "feedback"),
     *("threshold", "directed", "new_edge", "controlled", "allow"),
     *("poisoned", "victim_seed", "output", "window", "device"),
+    *("move_rewards", "extra_columns"),
 )
-CODE_KEYWORDS = ("new_edge", "allow")
+CODE_KEYWORDS = ("new_edge", "allow", "extra_columns")
 NO_KEYS = ("home", "keywords", "names_victims")
 FILE_OPTIONS = ("nodes", "feature_file")
 
@@ -88,6 +89,7 @@ def read_study(path: str | Path) -> Study:
     for key in ("hops", "radius"):  # TOML has no null
         if str(keywords.get(key)).lower() == "none" and key in keywords:
             keywords[key] = None
+    check(str | None, extra_columns=keywords.get("extra_columns"))
     for key in CODE_KEYWORDS:
         if is_reference(keywords.get(key)):
             keywords[key] = str(home / keywords[key])

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from graphattack_env.agents.agent import MANIFEST, load_agent
+from graphattack_env.agents.defaults import settings_for
+from graphattack_env.agents.pretrained import FOLDER, PRETRAINED
 from graphattack_env.agents.registry import ALGORITHMS
-from graphattack_env.agents.training import settings_for
 from graphattack_env.attacks.registry import ATTACKS
 from graphattack_env.core.naming import base_name, options_of, take_option, unknown
 from graphattack_env.core.references import code_hash, is_reference
@@ -19,6 +20,7 @@ from graphattack_env.core.settings import Count, check
 from graphattack_env.core.storage import content_hash
 from graphattack_env.core.traits import Mismatch
 from graphattack_env.defenses.registry import as_defenses, split_names
+from graphattack_env.envs.extra_columns import FEATURES
 from graphattack_env.envs.keywords import Keywords
 from graphattack_env.envs.problem import Problem
 from graphattack_env.envs.window import window_limits
@@ -159,6 +161,8 @@ class _Planner:
         )
         if data.unsplit or recipe.output:
             parts = (*parts, data.unsplit, recipe.output)
+        if keywords.move_rewards or keywords.extra_columns:
+            parts = (*parts, keywords.move_rewards, keywords.extra_columns == FEATURES)
         functions = [getattr(keywords, key) for key in CODE_KEYWORDS]
         parts += tuple(self.code(text) for text in functions if is_reference(text))
         if graph.arcs_digest or keywords.allow:  # which may read any value of an arc
@@ -175,6 +179,9 @@ class _Planner:
         check(Count, max_queries=max_queries or 0)
         if base_name(text) in ATTACKS:
             return text, max_queries, (text, named_attack(text, problem).attack)
+        if base_name(text) == PRETRAINED:
+            named_attack(text, problem)
+            return text, max_queries, (FOLDER / problem.row.name / MANIFEST).read_bytes()
         if base_name(text) not in ALGORITHMS:
             load_agent(saved := study.home / text).require_fit(
                 problem.row.name, problem.keywords.feedback
@@ -201,8 +208,9 @@ class _Planner:
 
     def _require_attack(self, text: str) -> None:
         saved = self.study.home / take_option(text, "max_queries")[0] / MANIFEST
-        if not (self.code(text) or base_name(text) in (*ATTACKS, *ALGORITHMS) or saved.exists()):
-            raise ValueError(unknown("attack", base_name(text), [*ATTACKS, *ALGORITHMS]))
+        names = [*ATTACKS, PRETRAINED, *ALGORITHMS]
+        if not (self.code(text) or base_name(text) in names or saved.exists()):
+            raise ValueError(unknown("attack", base_name(text), names))
 
     def _code(self, text: str) -> list[tuple[str, str]]:
         """The user's functions that a name refers to, each with a hash of its code."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from graphattack_env.core.flips import touched_nodes, unpad
 from graphattack_env.core.traits import Trait
+from graphattack_env.observations.all_nodes import AllNodesObserver
 from graphattack_env.tasks.display import Display, Focus
 from graphattack_env.tasks.node import NodeTask
 from graphattack_env.tasks.task import Scorer, Task
@@ -29,12 +30,13 @@ class AllNodesDisplay(Display):
 
 @dataclass(frozen=True, eq=False)
 class AllNodesTask(NodeTask):
-    """The whole `group` is at stake whichever node is the target, which only centres a window."""
+    """The whole `group` is at stake whichever node is the target, which only heads a window."""
 
     group: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
 
     name = "global"
     traits = frozenset({Trait.NODE_LABELS, Trait.ONE_GRAPH_A_CASE, Trait.MANY_TARGETS})
+    observer = AllNodesObserver
     display = AllNodesDisplay
     failure_reward = 0.0
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from graphattack_env.core.cases import Cases
 from graphattack_env.core.storage import content_hash
 from graphattack_env.core.traits import Trait
 from graphattack_env.observations.nodes import NodeObserver
+from graphattack_env.observations.observer import Observer
 from graphattack_env.tasks.display import Display
 from graphattack_env.tasks.task import Task, listed
 
@@ -19,7 +20,7 @@ class NodeTask(Task):
 
     name = labels = "node"
     traits = frozenset({Trait.NODE_LABELS, Trait.ONE_GRAPH_A_CASE, Trait.ONE_TARGET, Trait.CENTRES})
-    observer = NodeObserver
+    observer: ClassVar[type[Observer]] = NodeObserver
     display = Display
 
     @cached_property

@@ -83,6 +83,12 @@ class Oracle:
         oracle.threat = threat
         return oracle
 
+    def mute(self) -> "Oracle":
+        """One about the same cases that takes no query."""
+        oracle = copy.copy(self)
+        oracle.queries, oracle.max_queries = np.zeros_like(self.queries), 0
+        return oracle
+
     def narrowed(self, threat: Threat) -> "Oracle":
         """An oracle on the start of the same graph, whose queries count for this one too."""
         cases, oracle = threat.task.num_cases, copy.copy(self)

@@ -1,0 +1,19 @@
+"""The agents that ship with the package. `agents/pretrain.py` in the repository trains them."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from graphattack_env.agents.agent import Agent, load_agent
+from graphattack_env.core.traits import Mismatch
+
+PRETRAINED = "pretrained"
+FOLDER = Path(__file__).with_name("shipped")  # with a folder for each environment
+
+
+def load_pretrained(env: str, feedback: str) -> Agent:
+    """They read no score, so they suit either feedback."""
+    if not (FOLDER / env).is_dir():
+        served = ", ".join(sorted(folder.name for folder in FOLDER.glob("*-v*")))
+        raise Mismatch(f"{PRETRAINED} serves {served}. For {env}, train an agent with ga.train")
+    agent = load_agent(FOLDER / env)
+    return replace(agent, trained_on=agent.trained_on | {"feedback": feedback})
