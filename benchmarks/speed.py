@@ -58,9 +58,13 @@ def once(env: Any, warm_up: Callable[[], object], job: Callable[[], int]) -> Rat
 
 def training() -> Rates:
     env = gym.make(NODE, **CORA)
-    return once(
-        env, lambda: ga.train(env, episodes=500), lambda: ga.train(env).settings["episodes"]
-    )
+
+    def job(episodes: int = 100_000) -> int:
+        """Without probes, so that every episode is played by the network and learnt from."""
+        ga.train(env, episodes=episodes, probes=0)
+        return episodes
+
+    return once(env, lambda: job(500), job)
 
 
 def exact(**threat: Any) -> Rates:
@@ -105,7 +109,7 @@ ROWS: dict[str, tuple[float | None, Callable[[], Rates]]] = {
         None,
         lambda: episodes(deeprobust_episodes, gym.make(NODE, **CORA)),
     ),
-    "Training: RL-S2V on Cora": (5, training),
+    "Training: RL-S2V on Cora": (25, training),
     "Exact, in 3,000 queries: Cora, any new edge": (
         1,
         row(exact, edits="add", radius=0, hops=None),
