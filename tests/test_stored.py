@@ -141,6 +141,7 @@ def test_a_checkpoint_of_format_1_resumes_and_gains_a_checksum(old_checkpoint):
     agent = resume(old_checkpoint)
     assert (agent.history[:10], len(agent.history)) == (history, 20)
     assert safetensors.torch.load_file(old_checkpoint)["optimizer/0.step"] == 20
+    assert resume(old_checkpoint).history == agent.history
     content = old_checkpoint.read_bytes()
 
     def change_progress(content):

@@ -59,7 +59,7 @@ def settings_for(
         changes = WITH_PROBES | {"probes": settings.probes}
         if threat.task.is_global:
             changes |= FOR_MANY_TARGETS
-    if threat.task.labels != "graph":  # it has been shown to help on those alone
+    if threat.task.labels == "node":  # probes do more there, for fewer queries
         changes["teacher"] = 0
     settings = replace(settings, **{k: v for k, v in changes.items() if k in known})
 

@@ -46,7 +46,7 @@ class Checkpoint(NamedTuple):
     identity: dict[str, Any]  # all that must match for the run to resume
     progress: Progress
     parts: dict[str, dict[str, Tensor]]  # "network", "best", "optimizer" and "imitation"
-    is_older: bool = False  # it comes from a release with other defaults
+    is_older: bool  # the run began under a release with other defaults
 
 
 class RunFolder:
@@ -91,7 +91,8 @@ class RunFolder:
         for key, value in tensors.items():
             part, _, name = key.partition("/")
             parts.setdefault(part, {})[name] = value
-        checkpoint = Checkpoint(header["identity"], Progress(**header["progress"]), parts)
+        progress, is_older = Progress(**header["progress"]), header.get("is_older", True)
+        checkpoint = Checkpoint(header["identity"], progress, parts, is_older)
         return checkpoint if header["format_version"] == VERSION else _migrated(checkpoint)
 
     def require_same_run(self, before: dict[str, Any], now: dict[str, Any]) -> None:
@@ -104,6 +105,7 @@ class RunFolder:
 
     def save(self, checkpoint: Checkpoint) -> None:
         header = {"format": FORMAT, "format_version": VERSION, "identity": checkpoint.identity}
+        header["is_older"] = checkpoint.is_older
         metadata = {"run": json.dumps(header | {"progress": asdict(checkpoint.progress)})} | BLANK
         tensors = {
             f"{part}/{name}": value.cpu().clone()

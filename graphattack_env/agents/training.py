@@ -142,6 +142,7 @@ class _Run:
         self.identity = {"algorithm": algorithm} | trained_on | recipe | _additions(game)
         self.progress = Progress()
         self.folder: RunFolder | None = None
+        self.is_older = False
 
     def begin(self) -> None:
         if self.settings.probes:
@@ -154,6 +155,7 @@ class _Run:
     def resume(self, saved: Checkpoint) -> None:
         assert self.folder is not None
         self.folder.require_same_run(saved.identity, self.identity)
+        self.is_older = saved.is_older
         self.progress, self.best.imitation = (
             saved.progress,
             take_imitation(saved.parts["imitation"]),
@@ -237,7 +239,7 @@ class _Run:
             "optimizer": optimizer_tensors(self.learner.optimizer),
             "imitation": imitation_tensors(self.best.imitation),
         }
-        self.folder.save(Checkpoint(self.identity, self.progress, parts))
+        self.folder.save(Checkpoint(self.identity, self.progress, parts, self.is_older))
         if self.progress.history:
             self.best.save(self.folder.path)
             setting = self.agent.trained_on
