@@ -7,6 +7,7 @@ probe, so it learns how far to trust an imitation of the clean predictions. No r
 import itertools
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
@@ -15,6 +16,7 @@ import torch
 from torch_geometric.data import Data
 
 import graphattack_env as ga
+from graphattack_env.agents.graph_imitation import has_graph_classes
 from graphattack_env.agents.pretrained import FOLDER, PRETRAINED
 from graphattack_env.agents.rl_s2v import RLS2V, RLS2VSettings
 from graphattack_env.agents.training import first_network
@@ -71,6 +73,8 @@ def games(env: str) -> list[Game]:
 def pretrain(env: str) -> ga.Agent:
     all_games, rng = games(env), np.random.default_rng(0)
     settings = RLS2VSettings(episodes=EPISODES.get(env, 30_000), parallel=32, probes=0, teacher=8)
+    if env.startswith("Node"):
+        settings = replace(settings, layers=0)
     network = first_network(all_games[0], settings, seed=0)
     used = torch.tensor([name not in UNUSED_COLUMNS for name in all_games[0].columns])
     network.embed.weight.data *= used
@@ -86,6 +90,8 @@ def pretrain(env: str) -> ga.Agent:
     origin = all_games[0].description | {"dataset": "generated graphs", "victim": "many models"}
     origin |= dict.fromkeys(["dataset_hash", "victim_hash", "threat"])
     recipe = vars(settings) | {"seed": 0}
+    if not has_graph_classes(all_games[0].threat):
+        recipe["shortlist"] = 0
     return ga.Agent(PRETRAINED, learner.ranks_by, network, recipe, origin)
 
 

@@ -56,12 +56,12 @@ def once(env: Any, warm_up: Callable[[], object], job: Callable[[], int]) -> Rat
     return (before + rate(baseline, 2)) / 2, ours
 
 
-def training() -> Rates:
+def training(**settings: int) -> Rates:
     env = gym.make(NODE, **CORA)
 
     def job(episodes: int = 100_000) -> int:
         """Without probes, so that every episode is played by the network and learnt from."""
-        ga.train(env, episodes=episodes, probes=0)
+        ga.train(env, episodes=episodes, probes=0, **settings)
         return episodes
 
     return once(env, lambda: job(500), job)
@@ -110,6 +110,7 @@ ROWS: dict[str, tuple[float | None, Callable[[], Rates]]] = {
         lambda: episodes(deeprobust_episodes, gym.make(NODE, **CORA)),
     ),
     "Training: RL-S2V on Cora": (25, training),
+    "Training: the same with 2 layers of message passing": (None, row(training, layers=2)),
     "Exact, in 3,000 queries: Cora, any new edge": (
         1,
         row(exact, edits="add", radius=0, hops=None),

@@ -10,6 +10,7 @@ import safetensors.torch
 import torch
 
 from graphattack_env.agents.encoder import Encoder
+from graphattack_env.agents.graph_imitation import GraphImitation
 from graphattack_env.agents.migration import with_todays_columns
 from graphattack_env.agents.states import collate, unpad
 from graphattack_env.core.storage import (
@@ -28,6 +29,8 @@ FORMAT, VERSION = "graphattack-agent", 2  # the version also fixes what each col
 MANIFEST = "agent.json"
 WRAPPED = "wrapped_observations"  # a key of `trained_on`, where that is so
 
+AnyImitation = Imitation | GraphImitation  # of a victim of node labels, or of graph labels
+
 
 @dataclass(eq=False, repr=False)
 class Agent:
@@ -40,7 +43,7 @@ class Agent:
     trained_on: dict[str, Any]
     training_queries: int = 0
     history: list[dict[str, float]] = field(default_factory=list)  # a row for each validation
-    imitation: Imitation | None = None  # of the victim that it trained against; see `probing`
+    imitation: AnyImitation | None = None  # of the victim that it trained against
 
     needs: ClassVar[Needs] = {Trait.EDGE_MOVES: "gradient"}
 
@@ -134,19 +137,22 @@ def load_agent(folder: str | Path, device: str = "cpu") -> Agent:
     return agent
 
 
-def imitation_tensors(imitation: Imitation | None) -> dict[str, torch.Tensor]:
+def imitation_tensors(imitation: AnyImitation | None) -> dict[str, torch.Tensor]:
     if imitation is None:
         return {}
-    weights, spread = imitation
+    if isinstance(imitation, GraphImitation):
+        return imitation.state_dict(prefix="imitation.")
+    weights, spread = np.ascontiguousarray(imitation.weights), imitation.spread
     return {"imitation.weights": torch.tensor(weights), "imitation.spread": torch.tensor(spread)}
 
 
-def take_imitation(tensors: dict[str, torch.Tensor]) -> Imitation | None:
+def take_imitation(tensors: dict[str, torch.Tensor]) -> AnyImitation | None:
     """Remove it from the tensors, if they have one."""
-    if "imitation.weights" not in tensors:
-        return None
-    weights, spread = tensors.pop("imitation.weights"), tensors.pop("imitation.spread")
-    return Imitation(weights.numpy(), Spread(*spread.tolist()))
+    names = [name for name in tensors if name.startswith("imitation.")]
+    own = {name.removeprefix("imitation."): tensors.pop(name) for name in names}
+    if "spread" in own:
+        return Imitation(own["weights"].numpy(), Spread(*own["spread"].tolist()))
+    return GraphImitation.from_tensors(own) if own else None
 
 
 def _weights_name(weights: bytes) -> str:

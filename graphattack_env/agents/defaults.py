@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from graphattack_env.agents.agent import Agent
+from graphattack_env.agents.graph_imitation import has_graph_classes
 from graphattack_env.agents.learner import Settings
 from graphattack_env.agents.pretrained import PRETRAINED
 from graphattack_env.agents.probing import can_probe
@@ -16,10 +17,12 @@ from graphattack_env.core.traits import Mismatch, require
 from graphattack_env.envs.window import WindowLimits
 from graphattack_env.threats.threat import Threat
 
-WITH_PROBES = {"episodes": 20_000}  # probes teach more for each query than episodes do
-# Each move has a reward of its own, and the columns say more than the few edges of such a window.
-FOR_MANY_TARGETS = {"episodes": 8000, "layers": 0}
-LEAST_PARALLEL = 4
+# Probes teach more for each query than episodes do, and the columns say more than the edges.
+FOR_NODES = {"episodes": 20_000, "layers": 0}
+FOR_MANY_TARGETS = {"episodes": 8000}  # each move has a reward of its own
+GRAPH_PROBES = 60_000
+MOST_SLOTS = 15_000_000  # that are scored in all the episodes on whole graphs: a few minutes
+LEAST_PARALLEL, PARALLEL_FOR_FLIPS = 4, 128
 
 
 def setting_names(algorithm: str) -> list[str]:
@@ -51,14 +54,29 @@ def settings_for(
     require("an agent", Agent.needs, threat.traits)
     if not (moves := float(np.minimum(threat.budgets[cases], limits.moves).mean())):
         raise Mismatch("with a budget of 0 there is nothing to learn")
-    if given.get("probes") and not can_probe(threat):
-        raise Mismatch("probes need a victim that predicts one class for each node")
+    has_shortlist = chosen.shortlist > 0 and has_graph_classes(threat)
+    if given.get("shortlist") and not has_shortlist:
+        raise Mismatch("a shortlist needs a victim that predicts one class for each graph")
+    if given.get("probes") and not (can_probe(threat) or has_shortlist):
+        raise Mismatch(
+            "probes need a victim that predicts one class for each node, or one for each graph "
+            "and a shortlist"
+        )
 
-    changes: dict[str, Any] = {"probes": 0}
+    changes: dict[str, Any] = {"probes": 0, "shortlist": 0}
+    if has_shortlist:
+        slots = np.minimum(np.diff(threat.graph.parts)[cases], limits.nodes).mean()
+        affordable = int(MOST_SLOTS / (slots * (threat.flips_per_move + 1)))
+        changes = {
+            "probes": 0 if trainings_a_verdict else GRAPH_PROBES,
+            "episodes": min(settings.episodes, affordable),
+        }
     if settings.probes and can_probe(threat) and not trainings_a_verdict:
-        changes = WITH_PROBES | {"probes": settings.probes}
+        changes |= FOR_NODES | {"probes": settings.probes}
         if threat.task.is_global:
             changes |= FOR_MANY_TARGETS
+        elif threat.flips_per_move == 1:  # rewiring needs the more frequent updates
+            changes["parallel"] = max(settings.parallel, PARALLEL_FOR_FLIPS)
     if threat.task.labels == "node":  # probes do more there, for fewer queries
         changes["teacher"] = 0
     settings = replace(settings, **{k: v for k, v in changes.items() if k in known})

@@ -7,15 +7,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from graphattack_env.agents.states import Batch
-from graphattack_env.observations.columns import FIRST, SECOND, TARGET
+from graphattack_env.agents.states import ANCHORS, Batch
 
 ILLEGAL = -1e9  # finite, so that a softmax and its gradient are too
-ANCHORS = [FIRST, SECOND, TARGET]  # columns that each single out one node
 MOST_PICKS = 3
 
 
-class _NeighbourSum(torch.autograd.Function):
+class NeighbourSum(torch.autograd.Function):
     """`A·h` for a symmetric A, whose gradient is the same product and needs no scatter."""
 
     @staticmethod
@@ -28,7 +26,7 @@ class _NeighbourSum(torch.autograd.Function):
         return _segment_sum(gradient, context.batch.neighbours, context.batch.rows), None
 
 
-class _WindowSum(torch.autograd.Function):
+class WindowSum(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, h: Tensor, batch: Batch) -> Tensor:
         context.batch = batch
@@ -72,14 +70,14 @@ class Encoder(nn.Module):
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Scores of shape (windows, slots), `ILLEGAL` where masked, and a value for each window."""
-        scale = (batch.rows.diff() + 1.0).rsqrt().unsqueeze(-1)
         h = self.embed(batch.nodes[:, : self.embed.in_features]).relu_()
         for own, heard in zip(self.own, self.heard, strict=True):
-            h = h + own(h).addmm_(_NeighbourSum.apply(h, batch) * scale, heard.weight.T).relu_()
+            scale = (batch.rows.diff() + 1.0).rsqrt().unsqueeze(-1)
+            h = h + own(h).addmm_(NeighbourSum.apply(h, batch) * scale, heard.weight.T).relu_()
 
         windows, sizes = len(batch.progress), batch.starts.diff().unsqueeze(-1)
-        mean = _WindowSum.apply(h, batch) / sizes
-        node, anchor = (batch.nodes[:, ANCHORS] > 0.5).nonzero(as_tuple=True)
+        mean = WindowSum.apply(h, batch) / sizes
+        node, anchor = batch.anchors
         marked = h.new_zeros(windows * len(ANCHORS), h.shape[1])
         marked.index_add_(0, batch.owner[node] * len(ANCHORS) + anchor, h.index_select(0, node))
         whole = torch.cat([mean, mean * sizes.log(), marked.view(windows, -1), batch.progress], 1)

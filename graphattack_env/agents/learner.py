@@ -24,7 +24,8 @@ class Settings(Checked):
     episodes: Positive = 100_000  # to train for with one move each; divided by the mean budget
     parallel: Positive = 64  # episodes played between updates
     beam: Positive = 16  # lines of picks kept while planning an attack
-    probes: Count = 10_000  # queries for the imitation of a victim of nodes; see `probing`
+    probes: Count = 10_000  # queries for the imitation of the victim; see `probing`
+    shortlist: Count = 256  # for graph labels, candidates for each move that the imitation tries
     start: Any = None  # an agent to fine-tune, or "pretrained"
     width: Positive = 32
     layers: Count = 2
@@ -84,7 +85,7 @@ class EpisodeLearner(Learner):
         )
 
     def round(self, progress: float, rng: np.random.Generator) -> Round:
-        played = self.playground.play(self.score, lambda s: self.explore(s, progress, rng), rng)
+        played = self.playground.play(lambda states: self.explore(states, progress, rng), rng)
         episodes, losses = played.episodes, []
         nodes = sum(len(step.state.mask) for episode in episodes for step in episode.steps)
         updates = min(len(episodes), -(-nodes // NODES_AN_UPDATE))
@@ -103,8 +104,8 @@ class EpisodeLearner(Learner):
         return self.network(collate(states, self.device))[0].cpu().numpy()
 
     @abstractmethod
-    def explore(self, scores: np.ndarray, progress: float, rng: np.random.Generator) -> np.ndarray:
-        """A legal pick for each row of scores."""
+    def explore(self, states: list[State], progress: float, rng: np.random.Generator) -> np.ndarray:
+        """A row of scores for each state, of which the highest is the pick to make."""
 
     @abstractmethod
     def loss(self, episodes: list[Episode], progress: float, rng: np.random.Generator) -> Tensor:

@@ -46,12 +46,8 @@ class Playground:
         self.shares_credit = credit and is_global and game.has_usual_rewards
         self.teacher = teacher if game.has_usual_rewards and not is_global else 0
 
-    def play(
-        self,
-        score: Callable[[list[State]], np.ndarray],
-        explore: Callable[[np.ndarray], np.ndarray],
-        rng: np.random.Generator,
-    ) -> Played:
+    def play(self, score: Callable[[list[State]], np.ndarray], rng: np.random.Generator) -> Played:
+        """One episode in each environment, by the picks with the highest scores."""
         envs, buffers = self.envs, self.envs.episodes.buffers
         if self.focus is not None:
             envs.cases = self.focus.draw(4 * envs.num_envs, rng)
@@ -64,7 +60,7 @@ class Playground:
             if len(choosing):
                 states = unpad(observation, choosing.tolist())
                 scores = score(states)
-                actions[choosing] = explore(scores)
+                actions[choosing] = scores.argmax(axis=1)
                 picks, flips = actions.tolist(), buffers.status["flips"].tolist()
                 for e, state in zip(choosing.tolist(), states, strict=True):
                     episodes[e].steps.append(Step(state, [picks[e]], [0.0], flips[e]))

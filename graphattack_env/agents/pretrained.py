@@ -10,10 +10,14 @@ PRETRAINED = "pretrained"
 FOLDER = Path(__file__).with_name("shipped")  # with a folder for each environment
 
 
+def served_environments() -> list[str]:
+    return sorted(folder.name for folder in FOLDER.glob("*-v*"))
+
+
 def load_pretrained(env: str, feedback: str) -> Agent:
     """They read no score, so they suit either feedback."""
-    if not (FOLDER / env).is_dir():
-        served = ", ".join(sorted(folder.name for folder in FOLDER.glob("*-v*")))
+    if env not in served_environments():
+        served = ", ".join(served_environments())
         raise Mismatch(f"{PRETRAINED} serves {served}. For {env}, train an agent with ga.train")
     agent = load_agent(FOLDER / env)
     return replace(agent, trained_on=agent.trained_on | {"feedback": feedback})

@@ -7,9 +7,9 @@ window then suit this victim on this graph, for cases that were never asked abou
 
 import numpy as np
 
+from graphattack_env.agents.random_play import random_episodes
 from graphattack_env.core.flips import flip_set, touched_nodes, unpad
 from graphattack_env.core.traits import Trait
-from graphattack_env.envs.episodes import Episodes
 from graphattack_env.envs.game import Game
 from graphattack_env.observations.imitating import ImitatingObserver
 from graphattack_env.observations.imitation import Examples, Imitation, Imitator
@@ -18,16 +18,15 @@ from graphattack_env.threats.threat import Threat
 
 ROUNDS = 4
 CHOICE = 4  # episodes that are played for each one that is asked about
-SLOTS_AT_ONCE = 2**18
 
 
 def can_probe(threat: Threat) -> bool:
     return issubclass(threat.task.observer, ImitatingObserver) and Trait.CLASSES in threat.traits
 
 
-def imitating(game: Game, imitation: Imitation | None) -> Game:
-    """The game as it looks with an agent's own imitation."""
-    if imitation is None:
+def imitating(game: Game, imitation: object) -> Game:
+    """The game as it looks with an agent's own imitation, if that is one of node labels."""
+    if not isinstance(imitation, Imitation):
         return game
     assert isinstance(game.observer, ImitatingObserver)
     return game.with_observer(game.observer.with_imitation(imitation))
@@ -44,7 +43,8 @@ def probe(game: Game, probes: int, rng: np.random.Generator) -> tuple[Imitation,
         if not (count := (probes + ROUNDS - 1 - turn) // ROUNDS):
             break
         seen = game.with_observer(observer.with_imitation(imitation, imitator))
-        targets, flips = _random_episodes(seen, CHOICE * count, rng)
+        targets = rng.choice(game.cases("train"), CHOICE * count)
+        flips = random_episodes(seen, targets, rng)
         order = np.argsort(_sureness(imitator, imitation, oracle, targets, flips), kind="stable")
         fresh: list[int] = []
         for e in order.tolist():
@@ -59,23 +59,6 @@ def probe(game: Game, probes: int, rng: np.random.Generator) -> tuple[Imitation,
         shown.append((examples, labels[examples.graphs, places]))
         imitation = imitator.fit(shown, start=imitation if turn else None)
     return imitation, int(oracle.queries.sum())
-
-
-def _random_episodes(
-    game: Game, count: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Their targets and their flips."""
-    at_once = min(count, max(1, SLOTS_AT_ONCE // game.limits.nodes))
-    episodes = Episodes(game, at_once, game.oracle("train", max_queries=0))
-    buffers, cases, targets, flips = episodes.buffers, game.cases("train"), [], []
-    for _ in range(0, count, at_once):
-        episodes.start(np.arange(at_once), rng.choice(cases, at_once))
-        while not buffers.done.all():
-            masks = buffers.mask[:, : buffers.sizes[:, 0].max()]
-            episodes.pick((masks * (1 + rng.random(masks.shape, np.float32))).argmax(axis=1))
-        targets.append(buffers.targets.copy())
-        flips.append(buffers.flips.copy())
-    return np.concatenate(targets), np.concatenate(flips)
 
 
 def _examples(

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 
 from graphattack_env.agents.learner import EpisodeLearner, EpisodeSettings
 from graphattack_env.agents.playing import Episode
-from graphattack_env.agents.states import collate
+from graphattack_env.agents.states import State, collate
 from graphattack_env.core.settings import Amount
 
 
@@ -22,14 +22,17 @@ class ReWattSettings(EpisodeSettings):
     baseline: bool = True  # subtract a learned value from each return
 
 
-PAPER = ReWattSettings(entropy=0.0, baseline=False, beam=1, focus=False, credit=False, probes=0)
+PAPER = ReWattSettings(
+    entropy=0.0, baseline=False, beam=1, focus=False, credit=False, probes=0, shortlist=0
+)
 
 
 class ReWatt(EpisodeLearner):
     ranks_by = "policy"
 
-    def explore(self, scores: np.ndarray, progress: float, rng: np.random.Generator) -> np.ndarray:
-        return (scores + rng.gumbel(size=scores.shape)).argmax(1)
+    def explore(self, states: list[State], progress: float, rng: np.random.Generator) -> np.ndarray:
+        scores = self.score(states)
+        return scores + rng.gumbel(size=scores.shape)
 
     def loss(
         self, episodes: list[Episode], progress: float, rng: np.random.Generator

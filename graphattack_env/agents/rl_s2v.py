@@ -7,6 +7,8 @@ published algorithm, with its target network, on this package's encoder and obse
 import copy
 from collections import deque
 from dataclasses import dataclass
+from itertools import chain
+from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -30,27 +32,41 @@ class RLS2VSettings(EpisodeSettings):
 
 
 PAPER = RLS2VSettings(
-    final_epsilon=0.05, teacher=0, target_network=True, beam=1, focus=False, credit=False, probes=0
+    final_epsilon=0.05,
+    teacher=0,
+    target_network=True,
+    beam=1,
+    focus=False,
+    credit=False,
+    probes=0,
+    shortlist=0,
 )
+
+
+Remembered = tuple[tuple[Any, ...], tuple[int, ...], tuple[float, ...]]
+"""A step's state, picks and rewards. Python's garbage collector passes over plain tuples."""
 
 
 class _Memory:
     """The latest episodes, up to a total size."""
 
     def __init__(self) -> None:
-        self.episodes: deque[Episode] = deque()
+        self.episodes: deque[tuple[Remembered, ...]] = deque()
+        self.sizes: deque[int] = deque()
         self.nodes = 0
 
     def add(self, episode: Episode) -> None:
-        self.episodes.append(episode)
-        self.nodes += len(episode.steps) * len(episode.steps[0].state.mask)
+        steps = [(tuple(s.state), tuple(s.picks), tuple(s.rewards)) for s in episode.steps]
+        self.episodes.append(tuple(steps))
+        self.sizes.append(len(steps) * len(episode.steps[0].state.mask))
+        self.nodes += self.sizes[-1]
         while self.nodes > MEMORY_NODES and len(self.episodes) > 1:
-            old = self.episodes.popleft()
-            self.nodes -= len(old.steps) * len(old.steps[0].state.mask)
+            self.episodes.popleft()
+            self.nodes -= self.sizes.popleft()
 
-    def sample(self, count: int, rng: np.random.Generator) -> list[Episode]:
-        count = min(count, len(self.episodes))
-        return [self.episodes[i] for i in rng.integers(len(self.episodes) or 1, size=count)]
+    def sample(self, count: int, rng: np.random.Generator) -> list[tuple[Remembered, ...]]:
+        places = rng.integers(len(self.episodes) or 1, size=min(count, len(self.episodes)))
+        return [self.episodes[i] for i in places.tolist()]
 
 
 class RLS2V(EpisodeLearner):
@@ -66,33 +82,41 @@ class RLS2V(EpisodeLearner):
     def teacher(self) -> int:
         return self.settings.teacher
 
-    def explore(self, scores: np.ndarray, progress: float, rng: np.random.Generator) -> np.ndarray:
+    def explore(self, states: list[State], progress: float, rng: np.random.Generator) -> np.ndarray:
+        """The network is not asked about the states that get a random pick."""
         first = 1 if self.settings.start is None else 0
-        wander = rng.random((len(scores), 1)) < max(
-            self.settings.final_epsilon, first - 2 * progress
-        )
-        return np.where(wander & (scores > ILLEGAL / 2), rng.random(scores.shape), scores).argmax(1)
+        epsilon = max(self.settings.final_epsilon, first - 2 * progress)
+        scores = np.full((len(states), max(len(state.mask) for state in states)), ILLEGAL)
+        wanders = rng.random(len(states)) < epsilon
+        for i in np.flatnonzero(wanders).tolist():
+            (legal,) = states[i].mask.nonzero()
+            scores[i, legal] = rng.random(len(legal))
+        if len(greedy := np.flatnonzero(~wanders)):
+            values = self.score([states[i] for i in greedy])
+            scores[greedy, : values.shape[1]] = values
+        return scores
 
     def loss(self, episodes: list[Episode], progress: float, rng: np.random.Generator) -> Tensor:
         for episode in episodes:
             (self.won if episode.won else self.lost).add(episode)
         won = self.won.sample(-(-len(episodes) // 2), rng)
-        episodes = won + self.lost.sample(max(1, len(episodes) - len(won)), rng)
+        drawn = won + self.lost.sample(max(1, len(episodes) - len(won)), rng)
 
         # One target for each pick whose reward is known. A step's own pick comes first.
-        steps = [step for episode in episodes for step in episode.steps]
-        counts = np.array([len(step.picks) for step in steps])
-        owners = np.repeat(np.arange(len(steps)), counts)
-        picks = np.array([pick for step in steps for pick in step.picks])
-        wanted = self.tensor([reward for step in steps for reward in step.rewards])
-        firsts = np.cumsum([0] + [len(episode.steps) for episode in episodes[:-1]])
-        later = np.delete(np.arange(len(steps)), firsts)  # each follows the step before it
+        fields, step_picks, step_rewards = zip(*chain.from_iterable(drawn), strict=True)
+        states = [State(*state) for state in fields]
+        counts = np.array([len(picks) for picks in step_picks])
+        owners = np.repeat(np.arange(len(states)), counts)
+        picks = np.array(list(chain.from_iterable(step_picks)))
+        wanted = self.tensor(list(chain.from_iterable(step_rewards)))
+        firsts = np.cumsum([0] + [len(episode) for episode in drawn[:-1]])
+        later = np.delete(np.arange(len(states)), firsts)  # each follows the step before it
 
-        scores, _ = self.network(collate([step.state for step in steps], self.device))
+        scores, _ = self.network(collate(states, self.device))
         if len(later):
             ahead = scores.detach()[later]
             if self.settings.target_network:
-                ahead = self._older_scores([steps[i].state for i in later])
+                ahead = self._older_scores([states[i] for i in later])
             wanted[(counts.cumsum() - counts)[later - 1]] += ahead.amax(1)
         weights = self.tensor(counts[owners] ** -0.5)
         return weights @ (scores[owners, picks] - wanted).square() / weights.sum()

@@ -24,6 +24,7 @@ FORMAT, VERSION = (
 # The settings that 1 and 2 lack, as they ran.
 SINCE_ADDED = {
     "probes": 0,
+    "shortlist": 0,
     "teacher": 0,
     "credit": False,
     "start": None,

@@ -9,6 +9,9 @@ from torch import Tensor
 
 from graphattack_env.core.jit import kernel
 from graphattack_env.envs.episodes import Observation
+from graphattack_env.observations.columns import FIRST, SECOND, TARGET
+
+ANCHORS = [FIRST, SECOND, TARGET]  # columns that each single out one node
 
 
 class State(NamedTuple):
@@ -23,6 +26,7 @@ class Batch(NamedTuple):
 
     nodes: Tensor  # (nodes, columns)
     legal: Tensor  # the nodes that may be picked
+    anchors: Tensor  # (2, k): the nodes that are singled out, and by which of the `ANCHORS`
     owner: Tensor  # (nodes,): the window of each node
     starts: Tensor  # (windows + 1,): the first node of each window
     rows: Tensor  # (nodes + 1,) and
@@ -50,37 +54,59 @@ def unpad(observation: Observation, which: Iterable[int]) -> list[State]:
 def collate(states: Sequence[State], device: torch.device) -> Batch:
     nodes, masks, edges, progress = zip(*states, strict=True)
     sizes = np.fromiter(map(len, masks), np.int64, len(masks))
-    starts = np.concatenate([[0], np.cumsum(sizes)])
     counts = np.fromiter(map(len, edges), np.int64, len(edges))
-    ends = np.concatenate(edges)
-    if len(ends) and (ends.min() < 0 or (ends.max(axis=1) >= np.repeat(sizes, counts)).any()):
+    ends = np.concatenate(edges).astype(np.int64)
+    if not _renumber(ends, counts, sizes):
         raise ValueError("an edge of the observation has an end that is not among its nodes")
-    rows, neighbours = np.zeros(starts[-1] + 2, np.int64), np.empty(ends.size, np.int64)
-    _sort_arcs(ends, np.repeat(starts[:-1], counts), rows, neighbours)
-    arrays = (
-        np.concatenate(nodes),
-        np.flatnonzero(np.concatenate(masks)),
-        np.repeat(np.arange(len(sizes)), sizes),
-        starts,
-        rows[:-1],
-        neighbours,
-        np.array(progress),
-    )
+    legal = np.flatnonzero(np.concatenate(masks))
+    rows = np.concatenate(nodes)
+    anchors = np.array(np.divmod(np.flatnonzero(rows.take(ANCHORS, axis=1) > 0.5), len(ANCHORS)))
+    return batch_of(rows, legal, anchors, sizes, ends, np.array(progress), device)
+
+
+def batch_of(
+    nodes: np.ndarray,
+    legal: np.ndarray,
+    anchors: np.ndarray,
+    sizes: np.ndarray,
+    edges: np.ndarray,
+    progress: np.ndarray,
+    device: torch.device,
+) -> Batch:
+    """The ends of the edges are rows of `nodes`."""
+    starts = np.concatenate([[0], np.cumsum(sizes)])
+    rows, neighbours = np.zeros(starts[-1] + 2, np.int64), np.empty(edges.size, np.int64)
+    _sort_arcs(edges, rows, neighbours)
+    owners = np.repeat(np.arange(len(sizes)), sizes)
+    arrays = (nodes, legal, anchors, owners, starts, rows[:-1], neighbours, progress)
     return Batch(*(torch.as_tensor(array, device=device) for array in arrays), int(sizes.max()))  # type: ignore[call-arg, arg-type]
 
 
 @kernel
-def _sort_arcs(
-    edges: np.ndarray, offsets: np.ndarray, rows: np.ndarray, neighbours: np.ndarray
-) -> None:
+def _renumber(edges: np.ndarray, counts: np.ndarray, sizes: np.ndarray) -> bool:
+    """Turn the slots of each window into nodes of the batch. False if one is out of range."""
+    first_edge = first_node = 0
+    for window in range(len(sizes)):
+        for i in range(first_edge, first_edge + counts[window]):
+            for end in range(2):
+                if not 0 <= edges[i, end] < sizes[window]:
+                    return False
+                edges[i, end] += first_node
+        first_edge += counts[window]
+        first_node += sizes[window]
+    return True
+
+
+@kernel
+def _sort_arcs(edges: np.ndarray, rows: np.ndarray, neighbours: np.ndarray) -> None:
     """A counting sort of both arcs of each edge. `rows` starts as zeros, one too many."""
     for i in range(len(edges)):
         for end in range(2):
-            rows[offsets[i] + edges[i, end] + 2] += 1
+            rows[edges[i, end] + 2] += 1
     for v in range(2, len(rows)):
         rows[v] += rows[v - 1]
     for i in range(len(edges)):
         for end in range(2):
-            place = offsets[i] + edges[i, end] + 1
-            neighbours[rows[place]] = offsets[i] + edges[i, 1 - end]
+            place = edges[i, end] + 1
+            neighbours[rows[place]] = edges[i, 1 - end]
             rows[place] += 1

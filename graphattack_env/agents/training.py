@@ -13,6 +13,7 @@ import torch
 from graphattack_env.agents.agent import WRAPPED, Agent, imitation_tensors, take_imitation
 from graphattack_env.agents.defaults import setting_names, settings_for
 from graphattack_env.agents.encoder import Encoder
+from graphattack_env.agents.graph_probing import probe_graphs
 from graphattack_env.agents.learner import Learner, Settings
 from graphattack_env.agents.planning import proposals
 from graphattack_env.agents.pretrained import PRETRAINED, load_pretrained
@@ -34,7 +35,7 @@ from graphattack_env.envs.devices import find_device
 from graphattack_env.envs.game import Game
 
 VALIDATIONS = 20
-VALIDATION_CASES = 1000
+VALIDATION_CASES, VALIDATION_BEAM = 1000, 2
 SECONDS_BETWEEN_CHECKPOINTS = 15.0
 
 
@@ -145,11 +146,14 @@ class _Run:
         self.is_older = False
 
     def begin(self) -> None:
-        if self.settings.probes:
-            started, rng = time.monotonic(), np.random.default_rng(self.seed)
-            with working("Probing the victim"):
+        started, rng, queries = time.monotonic(), np.random.default_rng(self.seed), 0
+        with working("Probing the victim"):
+            if self.settings.shortlist:
+                imitated, queries = probe_graphs(self.game, self.settings.probes, rng)
+                self.best.imitation = imitated.imitation
+            elif self.settings.probes:
                 self.best.imitation, queries = probe(self.game, self.settings.probes, rng)
-            self.progress = Progress(queries=queries, seconds=time.monotonic() - started)
+        self.progress = Progress(queries=queries, seconds=time.monotonic() - started)
         self._make_learner()
 
     def resume(self, saved: Checkpoint) -> None:
@@ -210,7 +214,8 @@ class _Run:
         limit = max(10, min(VALIDATION_CASES, self.settings.episodes // VALIDATIONS // 4))
         cases = np.random.default_rng(0).permutation(self.game.cases(split))[:limit]
         _, cases = oracle.task.targets(cases, right=np.ones(len(cases), bool))
-        plans = proposals(self.agent, self.game, oracle, cases, 1)
+        beam = min(self.settings.beam, VALIDATION_BEAM)
+        plans = proposals(replace(self.agent, settings={"beam": beam}), self.game, oracle, cases, 1)
         labels = oracle.labels(cases, stack_flips([plan.ranked[0] for plan in plans]))
         success = float(np.mean(oracle.won(cases, labels)))
         progress.queries += len(cases)

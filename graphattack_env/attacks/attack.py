@@ -44,6 +44,7 @@ class Insight:
     retrains: bool  # whether the judge asks another victim, trained on the edited graph
     verifier: Verifier | None
     adaptive: tuple[Proposer, ...]  # the attacks that are known against its defense
+    pretrained: Proposer | None  # the plans of the agent that ships with the package
 
 
 @dataclass(frozen=True)

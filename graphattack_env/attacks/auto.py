@@ -28,10 +28,18 @@ from graphattack_env.attacks.nettack import Nettack
 from graphattack_env.attacks.one_by_one import OneByOne
 from graphattack_env.attacks.pgd import PGD
 from graphattack_env.attacks.prbcd import PRBCD
-from graphattack_env.attacks.steps import Adaptive, Bound, Climb, Enumerate, Member, Step
+from graphattack_env.attacks.steps import (
+    Adaptive,
+    Bound,
+    Climb,
+    Enumerate,
+    Member,
+    Pretrained,
+    Step,
+)
 from graphattack_env.core.traits import Trait
 
-VERSION = 2  # to be raised by any change that alters its results
+VERSION = 3  # to be raised by any change that alters its results
 
 FOR_ONE_CASE: list[Step] = [
     Enumerate(share=0.05),
@@ -42,6 +50,7 @@ FOR_ONE_CASE: list[Step] = [
     Member(Beam()),
     Bound(share=0.2),
     Enumerate(share=1),
+    Pretrained(),
     Member(QuickGenetic()),
     Bound(share=2),
 ]

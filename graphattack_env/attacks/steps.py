@@ -106,6 +106,18 @@ class Bound(Step):
             finding.offer(context.oracle, target, suspect[None], self.name)
 
 
+class Pretrained(Step):
+    """An agent knows moves that only harm together, such as two that cut a node off."""
+
+    name = "pretrained"
+
+    def run(self, context: AttackContext, target: int, finding: Finding) -> None:
+        if (propose := context.inside.pretrained) is None:
+            return
+        if plans := list(propose(context, target))[: context.inside.queries]:
+            finding.offer(context.oracle, target, stack_flips(plans), self.name)
+
+
 class Adaptive(Step):
     """The attacks that are known against the victim's defense, each with some of its prefixes."""
 

@@ -131,11 +131,10 @@ def parallel(function: Callable[..., None]) -> Callable[..., None]:
 
     def call(threads: int, count: int, *arguments: Any, entries: Entries | None = None) -> None:
         _launch()
-        if threads == 1 and entries is not None:
-            return entries.find(compiled, arguments)(threads, count, arguments)
+        entry = compiled if entries is None else entries.find(compiled, arguments)
         if threads == 1:
-            return compiled(threads, count, arguments)
+            return entry(threads, count, arguments)
         with _lock:
-            return compiled(threads, count, arguments)
+            return entry(threads, count, arguments)
 
     return call

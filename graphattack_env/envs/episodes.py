@@ -256,8 +256,10 @@ class Episodes:
 
     def branch(self, parents: np.ndarray) -> None:
         """Make each episode a copy of its parent, as a search over picks needs."""
-        for array in self.buffers:
-            array[:] = array[parents]
+        moved = np.flatnonzero(parents != np.arange(len(parents)))
+        used = self.buffers.sizes[:, 0].max()  # the slots beyond are blank in every episode
+        for array in self.buffers._replace(nodes=self.buffers.nodes[:, :used]):
+            array[moved] = array[parents[moved]]
 
     def flips(self, episode: int) -> np.ndarray:
         return self.buffers.flips[episode, : self.buffers.status["flips"][episode]].copy()

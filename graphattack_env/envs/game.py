@@ -28,6 +28,7 @@ class Game:
     cases: Callable[[str], np.ndarray]  # of a split
     oracle: Callable[..., Oracle]  # given a split, and perhaps `max_queries`
     has_validation: bool
+    learnt: np.ndarray  # see `CleanAnswers`
     extra_columns: ExtraColumns | None = None
     move_rewards: bool = False
     transforms: Transforms = field(default_factory=Transforms)
@@ -70,7 +71,7 @@ class Game:
         if oracle.feedback == "scores":
             confidence = oracle.goal.confidence(oracle.clean_scores())
         labels, winning = oracle.goal.as_classes(oracle.clean_labels, oracle.num_classes)
-        answers = CleanAnswers(labels, confidence, winning)
+        answers = CleanAnswers(labels, confidence, winning, self.learnt)
         return task.observer(task.graph, task.cases, self.x, answers)
 
     def view(self, task: Task) -> tuple[Observer, WindowPlan]:

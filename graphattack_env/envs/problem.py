@@ -178,6 +178,7 @@ class Problem:
             cases=self.dataset.cases,
             oracle=self.oracle_on,
             has_validation=len(self.dataset.val) > 0,
+            learnt=self.dataset.train,
             extra_columns=self.keywords.columns(self.dataset),
             move_rewards=self.keywords.move_rewards,
         )

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphattack_env.agents.agent import WRAPPED, Agent
+from graphattack_env.agents.agent import WRAPPED, Agent, AnyImitation
+from graphattack_env.agents.graph_imitation import GraphImitation, ImitatedVictim, has_graph_classes
+from graphattack_env.agents.graph_probing import imitate
 from graphattack_env.agents.planning import proposals
 from graphattack_env.agents.pretrained import PRETRAINED, load_pretrained
 from graphattack_env.agents.probing import can_probe, imitating
@@ -41,19 +43,35 @@ class AgentAttack(Attack):
         self.hidden: set[int] = set()  # targets whose window left out a legal move
 
     @cached_property
-    def game(self) -> Game:
-        """With the agent's own imitation, if that is of this victim on this graph."""
-        trained, game = self.agent.trained_on, self.problem.game.with_transforms(self.transforms)
+    def own_imitation(self) -> AnyImitation | None:
+        """The agent's, if that is of this victim on this data."""
+        trained, now = self.agent.trained_on, self.problem.game.description
         keys = ("dataset_hash", "arcs_hash", "victim_hash")
-        is_same = all(trained.get(key) == game.description.get(key) for key in keys)
-        return imitating(game, self.agent.imitation) if is_same and can_probe(game.threat) else game
+        is_same = all(trained.get(key) == now.get(key) for key in keys)
+        return self.agent.imitation if is_same else None
+
+    @cached_property
+    def game(self) -> Game:
+        game = self.problem.game.with_transforms(self.transforms)
+        return imitating(game, self.own_imitation) if can_probe(game.threat) else game
+
+    @cached_property
+    def imitated(self) -> ImitatedVictim | None:
+        """For graph labels. A victim that is new to the agent is imitated by its clean answers."""
+        if not (self.agent.settings.get("shortlist") and has_graph_classes(self.game.threat)):
+            return None
+        if isinstance(self.own_imitation, GraphImitation):
+            return ImitatedVictim(self.game, self.own_imitation)
+        return imitate(self.game, np.random.default_rng(0))
 
     def __call__(self, context: AttackContext) -> Iterator[np.ndarray]:
         attempts, move = context.oracle.max_queries, context.threat.move
         centres = np.array(
             [np.atleast_1d(context.task.at_stake(t))[0] for t in context.targets], np.int64
         )
-        plans = proposals(self.agent, self.game, context.oracle, centres, attempts or 1)
+        plans = proposals(
+            self.agent, self.game, context.oracle, centres, attempts or 1, self.imitated
+        )
         for target, plan in zip(context.targets, plans, strict=True):
             if plan.hides_moves:
                 self.hidden.add(target)

@@ -5,9 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from graphattack_env.attacks.attack import AttackContext, Insight, Knowledge
+from graphattack_env.agents.planning import proposals
+from graphattack_env.agents.pretrained import load_pretrained, served_environments
+from graphattack_env.attacks.attack import AttackContext, Insight, Knowledge, Proposer
 from graphattack_env.certificates.verifier import Verifier
 from graphattack_env.core.settings import Count, check
+from graphattack_env.core.traits import Trait
 from graphattack_env.data.dataset import Dataset
 from graphattack_env.defenses.adaptive import adaptive_attacks
 from graphattack_env.defenses.kinds import Purifier
@@ -19,6 +22,7 @@ from graphattack_env.victims.gradients import WhiteBox
 from graphattack_env.victims.victim import Victim
 
 MOST_ALLOW_CALLS = 10_000  # for a case, since each runs the user's code
+PLANS = 16  # of the pretrained agent, for a case
 
 
 def context_for(
@@ -86,7 +90,24 @@ def _insight(problem: Problem, white_box: WhiteBox | None) -> Insight:
         retrains=retrains,
         verifier=None if retrains else Verifier.of(victim, problem.goal),
         adaptive=() if white_box is None else adaptive_attacks(white_box),
+        pretrained=_pretrained_plans(problem),
     )
+
+
+def _pretrained_plans(problem: Problem) -> Proposer | None:
+    """For nodes, the agent finds nothing that exact margins do not."""
+    follows_margins = problem.task.labels == "node" and problem.victim.form.kind != "labels"
+    if follows_margins or problem.row.name not in served_environments():
+        return None
+    if Trait.EDGE_MOVES not in problem.threat.traits:
+        return None
+    agent = load_pretrained(problem.row.name, problem.keywords.feedback)
+
+    def propose(context: AttackContext, target: int) -> list[np.ndarray]:
+        (plan,) = proposals(agent, problem.game, context.oracle, np.array([target]), PLANS)
+        return [flips for flips in plan.ranked if len(flips)]
+
+    return propose
 
 
 def _to_learn_from(problem: Problem, judged: np.ndarray) -> Dataset:

@@ -4,6 +4,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from graphattack_env.core.flips import WIDTH, after_each, is_edge
 from graphattack_env.core.jit import helper, inline, intp
 from graphattack_env.core.nodeset import NodeSet, add, clear, member, size
 from graphattack_env.core.traits import Trait
@@ -32,7 +33,9 @@ from graphattack_env.moves.picks import (
     mark_taken,
     stays_joined,
 )
-from graphattack_env.moves.rules import ANYWHERE, LEGAL, NO_REWIRING, Rules
+from graphattack_env.moves.rules import ANYWHERE, LEGAL, NO_REWIRING, Rules, flip_kind
+
+MANY_NODES, GUESSES = 200, 32
 
 
 class RewireKernels(NamedTuple):
@@ -150,6 +153,24 @@ class Rewire(EdgeMove):
 
     def reach(self, rules: Rules, moves: int, slots: int) -> int:
         return min(moves + 1, slots if rules.hops == ANYWHERE else rules.hops)
+
+    def draw_next(
+        self, rules: Rules, target: int, flips: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Counting a large graph's rewirings is slow, so first guess some and take a legal one."""
+        first, stop = rules.cases.first[target], rules.cases.stop[target]
+        indptr, indices = rules.edges
+        if rules.radius == ANYWHERE and stop - first > MANY_NODES and indptr[stop] > indptr[first]:
+            entries = rng.integers(indptr[first], indptr[stop], GUESSES)
+            guesses = np.full((GUESSES, 2, WIDTH), flip_kind(rules), np.int32)
+            guesses[:, :, 0] = np.searchsorted(indptr, entries, "right")[:, None] - 1
+            guesses[:, 0, 1] = indices[entries]
+            guesses[:, 1, 1] = rng.integers(first, stop, GUESSES)
+            made = flips[is_edge(flips)]
+            faults = self.faults(rules, np.full(GUESSES, target), after_each(made, guesses))
+            if len(legal := guesses[faults == LEGAL]):
+                return legal[0]
+        return super().draw_next(rules, target, flips, rng)
 
     def check_edits(self, edits: str) -> None:
         if edits != "both":

@@ -18,13 +18,12 @@ class ImitatingObserver(Observer):
 
     def prepare(self, x: np.ndarray, answers: CleanAnswers) -> Any:
         self.answers = answers
-        imitator = Imitator(self.graph, x, answers.labels, answers.winning.shape[1])
+        imitator = Imitator(self.graph, x, answers)
         return self._tables_of(imitator, imitator.fit())
 
     def imitator(self) -> Imitator:
         """It holds a copy of the features, so it is not kept."""
-        labels, winning = self.answers.labels, self.answers.winning
-        return Imitator(self.graph, self.dense_features(), labels, winning.shape[1])
+        return Imitator(self.graph, self.dense_features(), self.answers)
 
     def with_imitation(self, imitation: Imitation, imitator: Imitator | None = None) -> Self:
         twin = copy.copy(self)

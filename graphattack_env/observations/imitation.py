@@ -2,6 +2,10 @@
 
 It is fitted to the victim's predictions on the clean graph, and to any on edited graphs that an
 agent has paid for. It never sees a true label or a score.
+
+Labels alone fix the weights poorly where there are about as many features as nodes. But a model
+that learnt from few nodes has its weights mostly in the span of their features, so the fit prefers
+that span.
 """
 
 from collections.abc import Sequence
@@ -16,12 +20,15 @@ from graphattack_env.core.flips import ARC, KIND
 from graphattack_env.core.graph import Graph
 from graphattack_env.core.jit import kernel
 from graphattack_env.core.walks import Adjacency, degree, flip_count, neighbour, span
-from graphattack_env.observations.observer import adjacency_matrix, tamed
+from graphattack_env.observations.observer import CleanAnswers, adjacency_matrix, tamed
 
 FIT_ROWS, FIT_CELLS = 20_000, 20_000_000  # of the clean graph
 MOST_PATHS = 4_000_000  # of two hops, in one lot of examples
 # These were chosen on validation nodes. Where the labels cannot tell, the first spread does best.
 PENALTY, STEPS, HANDICAP = 0.1, 30, 1.02
+OUTSIDE = 0.25  # how far a weight may stray outside the span, beside one inside
+MOST_LEARNT = 1000  # nodes, whose span is still worth finding
+LOSS_OF_A_WRONG_SPAN = 1.05  # times that with no span
 
 
 class Spread(NamedTuple):
@@ -37,6 +44,7 @@ SPREADS = (Spread(0.5, 0.5), Spread(0.0, 1.0), Spread(0.0, 0.0))  # as in a GCN,
 class Imitation(NamedTuple):
     weights: np.ndarray  # float32 (features, classes)
     spread: Spread
+    prefers_span: bool = False  # for fitting it further
 
 
 class Examples(NamedTuple):
@@ -81,14 +89,15 @@ def _list_paths(
 class Imitator:
     """Fits imitations to one graph and its clean predictions."""
 
-    def __init__(self, graph: Graph, x: np.ndarray, labels: np.ndarray, classes: int) -> None:
-        self.matrix, self.classes = adjacency_matrix(graph), classes
+    def __init__(self, graph: Graph, x: np.ndarray, answers: CleanAnswers) -> None:
+        self.matrix, self.classes = adjacency_matrix(graph), answers.winning.shape[1]
         self.sizes = np.diff(self.matrix.indptr).astype(np.float32) + 1
         self.x = tamed(x)
         self.x -= self.x.mean(axis=0)
         count = min(len(x), FIT_ROWS, max(2000, FIT_CELLS // x.shape[1]))
         self.rows = np.linspace(0, len(x) - 1, count).astype(int)
-        self.labels = labels[self.rows]
+        self.labels = answers.labels[self.rows]
+        self.learnt = answers.learnt
 
     def smooth(self, values: np.ndarray, spread: Spread) -> np.ndarray:
         sent = self.sizes[:, None] ** -spread.send * values
@@ -122,23 +131,31 @@ class Imitator:
         if start is not None:
             return self._fit(shown, start)[1]
         zeros = np.zeros((self.x.shape[1], self.classes), np.float32)
-        fits = [self._fit(shown, Imitation(zeros, spread)) for spread in SPREADS]
+        has_span = 0 < len(self.learnt) < min(MOST_LEARNT, self.x.shape[1])
+        fits = [self._fit(shown, Imitation(zeros, spread, has_span)) for spread in SPREADS]
         losses = np.array([loss for loss, _ in fits])
         losses[1:] *= HANDICAP
-        return fits[losses.argmin()][1]
+        loss, best = fits[losses.argmin()]
+        if has_span:  # the victim may have learnt from other nodes than the data says
+            free_loss, free = self._fit(shown, Imitation(zeros, best.spread))
+            if loss > LOSS_OF_A_WRONG_SPAN * free_loss:
+                return free
+        return best
 
     def _fit(
         self, shown: Sequence[tuple[Examples, np.ndarray]], start: Imitation
     ) -> tuple[float, Imitation]:
         """Logistic regression with a light L2 penalty. It also gives the loss."""
-        clean = self.smooth(self.smooth(self.x, start.spread), start.spread)[self.rows]
+        clean = self.smooth(self.smooth(self.x, start.spread), start.spread)
+        shrink = _Shrinker(clean[self.learnt] if start.prefers_span else None)
+        clean = shrink(clean[self.rows])
         norms = np.sqrt(np.square(clean).sum(axis=1, keepdims=True)) + np.float32(1e-12)
         unit = np.sqrt(np.square(norms).mean())
         clean *= unit / norms  # which changes no label, and lets the spreads' losses be compared
         lots = [self.paths(examples, start.spread) for examples, _ in shown]
         paths = sp.vstack([sp.csr_array((0, len(self.x)), dtype=np.float32), *lots], "csr")
         used = np.unique(paths.indices)
-        paths, x = paths[:, used], self.x[used]
+        paths, x = paths[:, used], shrink(self.x[used])
         labels = np.concatenate([self.labels, *(labels for _, labels in shown)])
         every = np.arange(len(labels))
 
@@ -151,9 +168,24 @@ class Imitator:
             loss = PENALTY * flat @ flat / 2 - logs[every, labels].sum(dtype=float)
             return loss, slopes.T.ravel() / unit + PENALTY * flat
 
-        first = (start.weights * unit).ravel().astype(float)
+        first = (shrink.undo(start.weights.T).T * unit).ravel().astype(float)
         fit = scipy.optimize.minimize(
             objective, first, jac=True, method="L-BFGS-B", options={"maxiter": STEPS}
         )
         weights = fit.x.reshape(-1, self.classes).astype(np.float32) / unit
-        return float(fit.fun), Imitation(weights, start.spread)
+        return float(fit.fun), start._replace(weights=shrink(weights.T).T)
+
+
+class _Shrinker:
+    """Scales down the part of each row that lies outside the span of some others, if any."""
+
+    def __init__(self, spanning: np.ndarray | None) -> None:
+        self.basis = None if spanning is None else np.linalg.qr(spanning.T)[0]
+
+    def __call__(self, rows: np.ndarray, factor: float = OUTSIDE) -> np.ndarray:
+        if self.basis is None:
+            return rows
+        return factor * rows + (1 - factor) * (rows @ self.basis) @ self.basis.T
+
+    def undo(self, rows: np.ndarray) -> np.ndarray:
+        return self(rows, 1 / OUTSIDE)

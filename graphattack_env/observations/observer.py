@@ -24,11 +24,12 @@ LEAST_HASHED = 16  # columns
 
 @dataclass(frozen=True)
 class CleanAnswers:
-    """What one query on the clean graph shows of each case."""
+    """What one query on the clean graph shows of each case, and the data's split."""
 
     labels: np.ndarray
     confidence: np.ndarray  # the lead of the predicted class's probability, or 0 if that is hidden
     winning: np.ndarray  # (cases, classes): which classes the attacker wants
+    learnt: np.ndarray  # the cases that the data marks for a model to train on
 
 
 class Reach(NamedTuple):
