@@ -19,7 +19,15 @@ from graphattack_env.envs.window import (
     show_first,
     show_flip,
 )
-from graphattack_env.moves.picks import NO_PICK, PICKS, SHOWN, Position, moves_from, next_picks
+from graphattack_env.moves.picks import (
+    NO_PICK,
+    PICKS,
+    SHOWN,
+    SPARE,
+    Position,
+    moves_from,
+    next_picks,
+)
 from graphattack_env.moves.rules import ANYWHERE, Rules, flip_kind
 from graphattack_env.observations.columns import SECOND
 from graphattack_env.observations.observer import WindowPlan
@@ -138,7 +146,8 @@ def _start(
             _load_window(buffers, e, sets)
         else:
             no_flips = buffers.flips[e][:0]
-            status.near = choose_nodes(rules, plan, target, no_flips, shown, buffers.closeness[e])
+            spare, closeness = sets[SPARE], buffers.closeness[e]
+            status.near = choose_nodes(rules, plan, target, no_flips, shown, spare, closeness)
         if len(graph.indptr) > CACHED_NODES:
             fetch(graph, shown)
         for slot in range(size(shown)):

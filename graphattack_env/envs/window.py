@@ -10,7 +10,7 @@ import numpy as np
 
 from graphattack_env.core.cases import add_row
 from graphattack_env.core.jit import helper, inline, intp, prefetch
-from graphattack_env.core.nodeset import NodeSet, add, member, position, size
+from graphattack_env.core.nodeset import NodeSet, add, clear, member, position, size
 from graphattack_env.core.walks import Adjacency, clean_degree, clean_neighbour, grow, has_edge
 from graphattack_env.moves.rules import ANYWHERE, Rules
 from graphattack_env.observations.columns import (
@@ -27,6 +27,7 @@ from graphattack_env.threats.budgets import edge_counts
 from graphattack_env.threats.threat import Threat
 
 HUB = 200  # neighbours
+LARGEST_BALL = 10_000  # nodes around a target, among which its partners are sought
 EDGES_PER_NODE = 4
 EDGES_OF_A_WHOLE_GRAPH = 2048  # that are shown if all its nodes are
 
@@ -63,6 +64,7 @@ def choose_nodes(
     target: int,
     no_flips: np.ndarray,
     shown: NodeSet,
+    spare: NodeSet,
     closeness: np.ndarray,
 ) -> int:
     """Fill `shown`, nearest first, and return how many of its members are within the radius."""
@@ -77,6 +79,10 @@ def choose_nodes(
             break
         ring = grow(rules.graph, no_flips, shown, ring, slots - plan.reserved)
         hops += 1
+    if plan.within_rings:
+        if size(shown) >= slots - plan.reserved:
+            _retrieve_from_rings(rules, plan, target, no_flips, shown, spare, closeness)
+        return near
     for i in range(plan.retrieved_rows.shape[1]):
         for v in plan.retrieved[plan.retrieved_rows[target, i]]:
             if size(shown) < slots and add(shown, intp(v)):
@@ -90,6 +96,37 @@ def choose_nodes(
             if add(shown, intp(v)):
                 closeness[size(shown) - 1] = 0
     return near
+
+
+@helper
+def _retrieve_from_rings(
+    rules: Rules,
+    plan: WindowPlan,
+    target: int,
+    no_flips: np.ndarray,
+    shown: NodeSet,
+    ball: NodeSet,
+    closeness: np.ndarray,
+) -> None:
+    """Fill the reserved slots with the first nodes of each row that the rings would have held."""
+    add_row(plan.anchors, target, ball)
+    ring, rows = intp(0), plan.retrieved_rows.shape[1]
+    for _ in range(plan.rings):
+        ring = grow(rules.graph, no_flips, ball, ring, LARGEST_BALL)
+    slots, nearest = len(closeness), size(shown)
+    for i in range(rows):
+        stop = min(slots, size(shown) + plan.reserved // rows)
+        for v in plan.retrieved[plan.retrieved_rows[target, i]]:
+            if size(shown) >= stop:
+                break
+            if position(ball, intp(v)) >= 0:
+                add(shown, intp(v))
+    for i in range(size(ball)):
+        if size(shown) >= slots:
+            break
+        add(shown, member(ball, i))
+    closeness[nearest : size(shown)] = 1 / (1 + plan.rings)
+    clear(ball)
 
 
 @helper

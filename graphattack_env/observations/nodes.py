@@ -28,6 +28,7 @@ CONFIDENCE, CLOSENESS, SAME_LABEL, RIVAL_LABEL, LEAN = range(FIXED, FIXED + 5)
 HOPS = 3  # the evidence is smoothed over 0, 1 and 2 hops
 LEAD, MARGIN, AFTER = range(LEAN + HOPS, LEAN + HOPS + 3)
 RIVALS, RETRIEVED = 4, 32  # the classes for which a window shows partners, and those in all
+RANKED, RANKED_IN_ALL = 4096, 1_000_000  # partners, of which those within reach are retrieved
 PREDICTION = np.dtype([("label", "i2"), ("rival", "i2"), ("confidence", "f4")])
 
 
@@ -149,15 +150,26 @@ class NodeObserver(ImitatingObserver):
         return NodeTables(predictions, self.evidence)
 
     def plan(self, reach: Reach) -> WindowPlan:
-        """Where a new edge may lead anywhere in a large graph, its best ends replace the rest."""
+        """Where a new edge may lead to more nodes than fit, its best ends replace the others."""
         plan, nodes = super().plan(reach), self.graph.num_nodes
-        if reach.depth is not None or not reach.adds or nodes <= reach.slots:
+        if not reach.adds or nodes <= reach.slots:
             return plan
+        if reach.depth is not None:
+            count = min(RANKED, 1 + RANKED_IN_ALL // self.answers.winning.shape[1] ** 2)
+            table, rows_of_nodes = self._partners(np.arange(nodes), count)
+            return plan._replace(
+                retrieved=table,
+                retrieved_rows=rows_of_nodes.astype(np.int32),
+                reserved=min(RETRIEVED, reach.slots // 4),
+                within_rings=True,
+            )
         tables: list[np.ndarray] = []
         rows = []
         pools = [np.arange(nodes), *([] if reach.controlled is None else [reach.controlled])]
         for among in pools:
-            table, rivals = self._partners(among, reach, reach.slots // 2 // len(pools))
+            room = reach.slots // 2 // len(pools) // self._rivals
+            count = max(1, min(max(RETRIEVED // self._rivals, reach.moves), room))
+            table, rivals = self._partners(among, count)
             rows.append(rivals + len(tables) * len(table))
             tables.append(table)
         count = min(table.shape[1] for table in tables)
@@ -169,14 +181,14 @@ class NodeObserver(ImitatingObserver):
             reserved=min(count * sum(row.shape[1] for row in rows), reach.slots // 2),
         )
 
-    def _partners(
-        self, among: np.ndarray, reach: Reach, room: int
-    ) -> tuple[np.ndarray, np.ndarray]:
+    @property
+    def _rivals(self) -> int:
+        return int(np.clip(self.answers.winning.sum(axis=1).max(), 1, RIVALS))
+
+    def _partners(self, among: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """A row of partners for each pair of classes, and the rows that suit each node."""
-        labels, winning = self.answers.labels, self.answers.winning
-        rivals, classes = int(np.clip(winning.sum(axis=1).max(), 1, RIVALS)), winning.shape[1]
-        count = max(1, min(max(RETRIEVED // rivals, reach.moves), room // rivals))
+        labels, classes = self.answers.labels, self.answers.winning.shape[1]
         partners = find_partners(self.evidence, self.sizes, among, count)
         gaps = gaps_after(self.evidence, self.sizes, labels, partners)
-        nearest = np.argsort(gaps, axis=1, kind="stable")[:, :rivals]
+        nearest = np.argsort(gaps, axis=1, kind="stable")[:, : self._rivals]
         return partners.nodes.reshape(classes**2, -1), labels[:, None] * classes + nearest

@@ -54,6 +54,7 @@ class WindowPlan(NamedTuple):
     retrieved: np.ndarray = np.zeros((0, 0), np.int32)  # rows of nodes that come before those
     retrieved_rows: np.ndarray = np.zeros((0, 0), np.int32)  # (cases, k): each case's rows
     reserved: int = 0  # slots that the rings leave for both
+    within_rings: bool = False  # retrieve only nodes of the rings, where those do not all fit
 
     def favouring(self, nodes: np.ndarray, cases: Cases, slots: int) -> "WindowPlan":
         """With some nodes first in the order of each graph, and up to half the slots for them."""
