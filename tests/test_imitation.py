@@ -1,5 +1,7 @@
 """The imitation of a victim of nodes, the windows that it chooses, and probes."""
 
+from dataclasses import replace
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -14,7 +16,7 @@ from graphattack_env.agents.probing import imitating, probe
 from graphattack_env.core.flips import edge_flips, no_flips
 from graphattack_env.envs.episodes import Episodes
 from graphattack_env.evaluation.attackers import named_attack
-from graphattack_env.observations.imitation import SPREADS, Examples, Imitation
+from graphattack_env.observations.imitation import SPREADS, Examples, Imitation, Imitator
 
 WIDE = {"dataset": "sbm:nodes=400,features=300", "radius": 0, "hops": None, "window": 64}
 ONLY = np.zeros(1, np.int64)
@@ -117,6 +119,11 @@ def test_a_small_window_holds_the_winning_partners_of_a_large_graph(controlled):
     assert report.window_hid_move == report.tally.before > 0
 
 
+def test_a_small_window_holds_the_winning_partners_within_some_hops():
+    env = make(dataset="sbm", radius=0, hops=5, window=48)
+    assert share_in_view(env.unwrapped.game, env) > 0.9
+
+
 def test_the_global_window_shows_the_nodes_of_its_split():
     for split in ("val", "test"):
         env = make("GlobalEdgeFlip", dataset="sbm", budget=5, split=split).unwrapped
@@ -140,7 +147,9 @@ def test_probes_bring_the_imitation_closer_to_the_victim_on_other_cases():
         return ((paths @ imitator.x @ imitation.weights).argmax(axis=1) != labels).sum()
 
     assert queries == 3000
-    assert mistakes(better) < 0.7 * mistakes(game.observer.imitation)
+    assert mistakes(better) < mistakes(game.observer.imitation)
+    imitator.learnt = ONLY[:0]  # so that it is fitted to the clean predictions and nothing else
+    assert mistakes(better) < 0.7 * mistakes(imitator.fit())
 
 
 def test_an_agent_keeps_its_imitation_for_its_own_victim(tmp_path):
@@ -159,9 +168,30 @@ def test_an_agent_keeps_its_imitation_for_its_own_victim(tmp_path):
     assert np.array_equal(weights_in(other), other.unwrapped.game.observer.imitation.weights)
 
 
-def test_probes_need_classes_of_nodes():
+def test_probes_need_an_imitation_to_improve():
     with pytest.raises(ValueError, match="probes need"):
-        ga.train(make("GraphRewire"), probes=10)
+        ga.train(make("GraphRewire"), probes=10, shortlist=0)
+    with pytest.raises(ValueError, match="a shortlist needs"):
+        ga.train(make(), shortlist=10)
+
+
+def test_the_training_nodes_sharpen_the_imitation_unless_the_victim_learnt_from_others():
+    env = make(**WIDE)
+    game, problem = env.unwrapped.game, env.unwrapped.problem
+    observer, truth = game.observer, problem.victim.clean
+
+    def fitted_with(learnt):
+        answers = replace(observer.answers, learnt=learnt)
+        imitator = Imitator(observer.graph, observer.dense_features(), answers)
+        imitation = imitator.fit()
+        scores = imitator.levels(imitation)[:, 2]
+        centred = (one - one.mean(axis=1, keepdims=True) for one in (scores, truth))
+        return imitation.prefers_span, 1 - np.corrcoef(*map(np.ravel, centred))[0, 1]
+
+    (_, error), (uses_span, sharper) = map(fitted_with, [ONLY[:0], problem.dataset.train])
+    assert uses_span
+    assert sharper < 0.7 * error
+    assert fitted_with(problem.dataset.test[:40]) == (False, error)
 
 
 def test_a_fallen_node_counts_for_its_first_flip_or_for_those_nearby():

@@ -30,20 +30,22 @@ Attacks = dict[int, list[np.ndarray]]  # lists of flips for each case
 
 
 @torch.enable_grad()
-def imitate(game: Game, rng: np.random.Generator) -> ImitatedVictim:
+def imitate(
+    game: Game, rng: np.random.Generator, most_updates: int = CLEAN_UPDATES
+) -> ImitatedVictim:
     """From the clean predictions alone, which costs no query."""
     with generator_lock(), torch.random.fork_rng([]):
         torch.default_generator.manual_seed(int(rng.integers(2**63)))
         victim = ImitatedVictim(game)
-    updates = min(CLEAN_UPDATES, 4 * len(victim.clean_labels))
+    updates = min(most_updates, CLEAN_UPDATES, 4 * len(victim.clean_labels))
     _fit(victim, {}, {}, updates, WORK, rng)
     return victim
 
 
 @torch.enable_grad()
-def probe_graphs(game: Game, probes: int, rng: np.random.Generator) -> tuple[ImitatedVictim, int]:
-    """The imitation after up to `probes` queries about training cases, and how many it took."""
-    victim, oracle, focus = imitate(game, rng), game.oracle("train"), Focus(game.cases("train"))
+def probe_graphs(game: Game, victim: ImitatedVictim, probes: int, rng: np.random.Generator) -> int:
+    """Improve the imitation by up to `probes` queries about training cases, and count them."""
+    oracle, focus = game.oracle("train"), Focus(game.cases("train"))
     won: Attacks = defaultdict(list)
     lost: Attacks = defaultdict(list)
     asked: set[tuple[int, bytes]] = set()
@@ -67,7 +69,7 @@ def probe_graphs(game: Game, probes: int, rng: np.random.Generator) -> tuple[Imi
         share = (turn + 1) / sum(range(ROUNDS + 1))  # later rounds have more to learn from
         updates = min(PROBED_UPDATES, int(oracle.threat.budgets[cases].mean() * probes) // 10)
         _fit(victim, won, lost, int(share * updates), int(share * WORK), rng)
-    return victim, int(oracle.queries.sum())
+    return int(oracle.queries.sum())
 
 
 def _promising_attacks(

@@ -13,9 +13,9 @@ import torch
 from graphattack_env.agents.agent import WRAPPED, Agent, imitation_tensors, take_imitation
 from graphattack_env.agents.defaults import setting_names, settings_for
 from graphattack_env.agents.encoder import Encoder
-from graphattack_env.agents.graph_probing import probe_graphs
+from graphattack_env.agents.graph_imitation import GraphImitation, ImitatedVictim
+from graphattack_env.agents.graph_probing import imitate, probe_graphs
 from graphattack_env.agents.learner import Learner, Settings
-from graphattack_env.agents.planning import proposals
 from graphattack_env.agents.pretrained import PRETRAINED, load_pretrained
 from graphattack_env.agents.probing import imitating, probe
 from graphattack_env.agents.registry import ALGORITHMS
@@ -26,8 +26,8 @@ from graphattack_env.agents.run_folder import (
     optimizer_tensors,
     restore_optimizer,
 )
+from graphattack_env.agents.validation import Validation, is_clearly_worse
 from graphattack_env.agents.wrapper_check import wrapped_game
-from graphattack_env.core.flips import stack_flips
 from graphattack_env.core.progress import bar, console, working
 from graphattack_env.core.seeding import generator_lock
 from graphattack_env.core.settings import Count, check
@@ -35,7 +35,8 @@ from graphattack_env.envs.devices import find_device
 from graphattack_env.envs.game import Game
 
 VALIDATIONS = 20
-VALIDATION_CASES, VALIDATION_BEAM = 1000, 2
+VALIDATION_CASES, IMITATION_CHECKS = 1000, 100
+VALIDATION_BEAM = 2
 SECONDS_BETWEEN_CHECKPOINTS = 15.0
 
 
@@ -149,7 +150,8 @@ class _Run:
         started, rng, queries = time.monotonic(), np.random.default_rng(self.seed), 0
         with working("Probing the victim"):
             if self.settings.shortlist:
-                imitated, queries = probe_graphs(self.game, self.settings.probes, rng)
+                imitated = imitate(self.game, rng, most_updates=2 * self.settings.episodes)
+                queries = probe_graphs(self.game, imitated, self.settings.probes, rng)
                 self.best.imitation = imitated.imitation
             elif self.settings.probes:
                 self.best.imitation, queries = probe(self.game, self.settings.probes, rng)
@@ -196,6 +198,8 @@ class _Run:
                     if now * VALIDATIONS // total > before * VALIDATIONS // total:
                         self._validate(now, float(np.mean(wins)), float(np.mean(losses)))
                         wins, losses = [], []
+                    if now == total:
+                        self._check_imitation()
                     progress.episodes = now
                     progress.seconds += time.monotonic() - started
                     display.update(task, completed=now)
@@ -208,17 +212,11 @@ class _Run:
         self._save()
 
     def _validate(self, episodes: int, train_success: float, loss: float) -> None:
-        """Score one attempt a case by changed predictions, which needs no label."""
-        split, progress = "val" if self.game.has_validation else "train", self.progress
-        oracle = self.game.oracle(split)
+        progress, beam = self.progress, min(self.settings.beam, VALIDATION_BEAM)
         limit = max(10, min(VALIDATION_CASES, self.settings.episodes // VALIDATIONS // 4))
-        cases = np.random.default_rng(0).permutation(self.game.cases(split))[:limit]
-        _, cases = oracle.task.targets(cases, right=np.ones(len(cases), bool))
-        beam = min(self.settings.beam, VALIDATION_BEAM)
-        plans = proposals(replace(self.agent, settings={"beam": beam}), self.game, oracle, cases, 1)
-        labels = oracle.labels(cases, stack_flips([plan.ranked[0] for plan in plans]))
-        success = float(np.mean(oracle.won(cases, labels)))
-        progress.queries += len(cases)
+        validation = Validation(self.game, limit)
+        success = float(np.mean(validation.wins(replace(self.agent, settings={"beam": beam}))))
+        progress.queries += len(validation.cases)
         early = 2 * episodes <= self.settings.episodes  # when luck is no merit
         if success >= progress.best or early or self.game.transforms.of_rewards:
             progress.best = success
@@ -234,7 +232,21 @@ class _Run:
         if self.folder is not None:
             self.folder.log(progress.history)
 
+    def _check_imitation(self) -> None:
+        """Drop that of a victim of graphs if the network clearly does better without it."""
+        if not isinstance(self.best.imitation, GraphImitation):
+            return
+        validation = Validation(
+            self.game, min(IMITATION_CHECKS, max(10, self.settings.episodes // 10))
+        )
+        imitated = ImitatedVictim(self.game, self.best.imitation)
+        if is_clearly_worse(validation.wins(self.best, imitated), validation.wins(self.best)):
+            self.best.imitation = None
+        self.progress.queries += 2 * len(validation.cases)
+
     def _save(self) -> None:
+        if self.best.imitation is None:
+            self.best.settings["shortlist"] = 0
         self.best.training_queries, self.best.history = self.progress.queries, self.progress.history
         if self.folder is None:
             return

@@ -131,16 +131,20 @@ class Imitator:
         if start is not None:
             return self._fit(shown, start)[1]
         zeros = np.zeros((self.x.shape[1], self.classes), np.float32)
-        has_span = 0 < len(self.learnt) < min(MOST_LEARNT, self.x.shape[1])
-        fits = [self._fit(shown, Imitation(zeros, spread, has_span)) for spread in SPREADS]
+        if 0 < len(self.learnt) < min(MOST_LEARNT, self.x.shape[1]):
+            loss, best = self._best_fit(shown, [Imitation(zeros, one, True) for one in SPREADS])
+            free_loss, _ = self._fit(shown, Imitation(zeros, best.spread))
+            if loss <= LOSS_OF_A_WRONG_SPAN * free_loss:  # or the victim learnt from other nodes
+                return best
+        return self._best_fit(shown, [Imitation(zeros, spread) for spread in SPREADS])[1]
+
+    def _best_fit(
+        self, shown: Sequence[tuple[Examples, np.ndarray]], starts: list[Imitation]
+    ) -> tuple[float, Imitation]:
+        fits = [self._fit(shown, start) for start in starts]
         losses = np.array([loss for loss, _ in fits])
         losses[1:] *= HANDICAP
-        loss, best = fits[losses.argmin()]
-        if has_span:  # the victim may have learnt from other nodes than the data says
-            free_loss, free = self._fit(shown, Imitation(zeros, best.spread))
-            if loss > LOSS_OF_A_WRONG_SPAN * free_loss:
-                return free
-        return best
+        return fits[losses.argmin()]
 
     def _fit(
         self, shown: Sequence[tuple[Examples, np.ndarray]], start: Imitation
