@@ -23,6 +23,7 @@ from rival import stub_unused_imports
 
 import graphattack_env as ga
 from graphattack_env.defenses.recipe import Recipe
+from graphattack_env.defenses.registry import as_defenses
 from graphattack_env.stages.registry import find_stage
 
 STUDIES = Path(__file__).parents[1] / "baselines" / "studies"
@@ -124,7 +125,7 @@ def pro_gnn() -> Row:
     rival = ProGNN(GCN(FEATURES, 16, CLASSES, device="cpu"), settings, "cpu")
     dense = torch.tensor(ADJACENCY.toarray())
     theirs, _ = timed(lambda: rival.fit(DATA.x, dense, DATA.y, TRAIN, VAL))
-    recipe = Recipe.of("gcn", "pro-gnn", torch.device("cpu"), find_stage(True), None)
+    recipe = Recipe("gcn", as_defenses("pro-gnn"), torch.device("cpu"), find_stage(True))
     ours, _ = timed(lambda: recipe.retrain(ga.load_dataset(DATA), 0, keep=False))
     return "a fit", theirs / 2 * 400, ours, "theirs for its default of 400 epochs"
 

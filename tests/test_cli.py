@@ -9,12 +9,19 @@ import pandas as pd
 import pytest
 
 import graphattack_env as ga
-from graphattack_env.cli import main
+from graphattack_env.agents.registry import ALGORITHMS
+from graphattack_env.attacks.registry import ATTACKS
+from graphattack_env.cli import catalogue, main
 from graphattack_env.cli.files import Files
+from graphattack_env.data import history, planetoid
+from graphattack_env.data.generators import GENERATORS
 from graphattack_env.data.markup import read_gml
 from graphattack_env.data.snapshots import read_timed_edges
 from graphattack_env.data.tables import read_tables
 from graphattack_env.data.tu import read_tu
+from graphattack_env.defenses.registry import DEFENSES
+from graphattack_env.victims.builtin.architectures import FAMILIES
+from graphattack_env.victims.builtin.link_predictors import CELLS
 
 ROOT = Path(__file__).parents[1]
 SMALL = ["--dataset", "sbm:nodes=200"]
@@ -150,3 +157,37 @@ def test_each_option_of_a_reader_has_a_flag():
 def test_errors_are_one_line(arguments, cause):
     with pytest.raises(SystemExit, match=f"^error: .*{cause}.*$"):
         main([*arguments.split(), *SMALL])
+
+
+def test_the_catalogue_has_the_names_of_the_registries(capsys):
+    assert catalogue.ATTACKS.keys() == {*ATTACKS, "pretrained"}
+    assert catalogue.AGENTS.keys() == ALGORITHMS.keys()
+    assert catalogue.DEFENSES.keys() == {*DEFENSES, "none"}
+    assert catalogue.VICTIMS.keys() == {*FAMILIES, *CELLS}
+    assert catalogue.DATASETS.keys() == {*GENERATORS, *planetoid.NAMES, *history.NAMES}
+    main(["--version"])
+    main(["list", "defenses"])
+    version, _, *defenses = capsys.readouterr().out.splitlines()
+    assert version == f"graphattack {ga.__version__}"
+    assert [line.split()[0] for line in defenses] == list(catalogue.DEFENSES)
+
+
+def test_mistyped_names_fail_before_torch_is_imported(tmp_path):
+    (tmp_path / "s.toml").write_text('env = "NodeEdgeFlip"\nattacks = ["rl-s2", "mine.py:f"]')
+    commands = {
+        "compare --attacks gradeint": "'gradient'",
+        "compare --dataset MUTGA": "'MUTAG'",
+        "audit --victim saeg": "'sage'",
+        "train --agent rewat --defense svd+jacard": "'jaccard'",
+        "study s.toml": "'rl-s2v'",
+    }
+    script = (
+        "import sys; from graphattack_env.cli import main\n"
+        "for command in sys.argv[1:]:\n"
+        "    try: main(command.split())\n"
+        "    except SystemExit as error: print(repr(str(error)))\n"
+        "assert 'torch' not in sys.modules"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script, *commands], cwd=tmp_path)
+    for line, meant in zip(printed.decode().splitlines(), commands.values(), strict=True):
+        assert f"Did you mean {meant}" in line

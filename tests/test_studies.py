@@ -269,6 +269,7 @@ def test_shards_add_up(tmp_path, in_process):
         "done",
     ]
     assert "missing" in (tmp_path / "table.md").read_text()
+    assert "missing" in (tmp_path / "details.md").read_text()
     assert set(ga.run_study(file, tmp_path, shard="2/2").table.status) == {"done"}
 
 

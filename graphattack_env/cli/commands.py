@@ -9,10 +9,12 @@ import gymnasium as gym
 import tyro
 
 import graphattack_env as ga
+from graphattack_env.cli import catalogue
 from graphattack_env.cli.environment import Environment
 from graphattack_env.core.naming import options_of
 from graphattack_env.core.references import is_reference
 from graphattack_env.envs.table import find_row
+from graphattack_env.studies.file import listed, read_study
 
 DEFAULT_AGENTS = {"rewire": "rewatt"}
 
@@ -39,6 +41,7 @@ class Audit:
     """The folder for the results and the progress. Default: a name under runs/."""
 
     def run(self) -> None:
+        self.environment.require_known()
         from graphattack_env.audits.settings import THREAT_KEYWORDS, threat_of
         from graphattack_env.core.storage import content_hash
         from graphattack_env.data.loaders import load_for
@@ -85,6 +88,7 @@ class Train:
     """The folder for the agent, its logs and the results. Default: a name under runs/."""
 
     def run(self) -> None:
+        self.environment.require_known(agents=filter(None, [self.agent]))
         from graphattack_env.core.storage import content_hash
         from graphattack_env.envs.single import problem_of
         from graphattack_env.evaluation.comparison import compare_with
@@ -131,6 +135,7 @@ class Compare:
     """A folder for the table, report.html, and each attack's report and edits."""
 
     def run(self) -> None:
+        self.environment.require_known(attacks=self.attacks or ())
         attacks = [*map(self._load, self.agent), *map(self._named, self.attacks or ())]
         agents = [attack for attack in attacks if isinstance(attack, ga.Agent)]
         move = find_row(agents[0].trained_on["env"]).move if agents else "flip"
@@ -168,10 +173,7 @@ class Compare:
         return ga.load_agent(path, self.environment.device)
 
     def _named(self, text: str) -> Any:
-        from graphattack_env.agents.pretrained import PRETRAINED
-        from graphattack_env.attacks.registry import ATTACKS
-
-        is_path = text not in (*ATTACKS, PRETRAINED) and (Path(text).exists() or "/" in text)
+        is_path = text not in catalogue.ATTACKS and (Path(text).exists() or "/" in text)
         return self._load(Path(text)) if is_path and not is_reference(text) else text
 
 
@@ -195,6 +197,7 @@ class Study:
     """Replay the stored edits against the plain models."""
 
     def run(self) -> None:
+        self._require_known()
         from graphattack_env.studies import running
 
         out = self.out or Path("runs", self.file.stem)
@@ -209,6 +212,33 @@ class Study:
         _show(results, f"The tables and report.html are in {out}")
         if results.failed:
             sys.exit(f"error: {len(results.failed):,} cells failed; see {out / 'failures'}")
+
+    def _require_known(self) -> None:
+        study = read_study(self.file)
+        found = catalogue.mistakes(
+            datasets=[dataset.source for dataset in study.datasets],
+            victims=study.victims,
+            defenses=study.defenses,
+            attacks=study.attacks,
+            attack_names=catalogue.ATTACKS | catalogue.AGENTS,
+            home=study.home,
+        )
+        if found:
+            raise ValueError(listed(self.file, found))
+
+
+@dataclass(frozen=True)
+class List:
+    """List the names of the data sets, victims, attacks, agents and defenses."""
+
+    kind: tyro.conf.Positional[
+        Literal["all", "datasets", "victims", "attacks", "agents", "defenses"]
+    ] = "all"
+    """Which of them."""
+
+    def run(self) -> None:
+        kinds = catalogue.LISTS if self.kind == "all" else [self.kind]
+        _show("\n\n".join(map(catalogue.listing, kinds)))
 
 
 def _show(*parts: object) -> None:

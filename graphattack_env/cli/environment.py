@@ -1,12 +1,14 @@
 """The flags for the data, the victim and the threat."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 import gymnasium as gym
 import tyro
 
+from graphattack_env.cli import catalogue
 from graphattack_env.cli.files import Files
 from graphattack_env.core.naming import literal
 from graphattack_env.core.references import is_reference
@@ -71,6 +73,18 @@ class Environment:
     @property
     def budgets(self) -> list[Any]:
         return list(dict.fromkeys(map(literal, self.budget)))
+
+    def require_known(self, attacks: Iterable[str] = (), agents: Iterable[str] = ()) -> None:
+        """Refuse a mistyped name at once, before anything is loaded."""
+        found = catalogue.mistakes(
+            datasets=filter(None, [self.dataset]),
+            victims=filter(None, [self.victim]),
+            defenses=self.defense,
+            attacks=attacks,
+            agents=agents,
+        )
+        if found:
+            raise ValueError("\n".join(found))
 
     def make(self, move: str) -> list[gym.Env[Any, Any]]:
         """One for each budget."""

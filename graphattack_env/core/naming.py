@@ -3,6 +3,7 @@
 import ast
 import difflib
 import inspect
+import re
 import textwrap
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
@@ -30,6 +31,11 @@ def literal(text: str) -> Any:
 
 def base_name(text: str) -> str:
     return text.partition(":")[0].lower()
+
+
+def split_names(text: str) -> list[str]:
+    """The parts of `"jaccard+edge-drop"`."""
+    return [part.strip() for part in re.split(r"\+(?!\d)", text)]
 
 
 def options_of(text: str) -> dict[str, Any]:

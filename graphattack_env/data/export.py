@@ -38,6 +38,13 @@ def case_to_pyg(dataset: Dataset, target: int, flips: np.ndarray) -> Any:
     return parts if dataset.task.display.case_is_list else parts[0]
 
 
+def training_graphs(dataset: Dataset) -> list[Data]:
+    """The one graph without its test labels, or the training graphs."""
+    known = np.append(dataset.train, dataset.val)
+    shown = dataset.without_labels().with_truth(known, dataset.truth[known])
+    return [case_to_pyg(shown, some[0], no_flips()) for some in dataset.task.passes(dataset.train)]
+
+
 def bare_graph(dataset: Dataset, part: int, flips: np.ndarray | None = None) -> Data:
     """One part with all that a model may be given of it, and no label."""
     graph, given = dataset.graph, dataset.given

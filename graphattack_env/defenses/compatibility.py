@@ -11,7 +11,11 @@ from graphattack_env.victims.builtin.built_in import BuiltIn
 
 
 def require_compatible(
-    defenses: Sequence[Defense], stage: Stage, dataset: Dataset, built_in: BuiltIn | None
+    defenses: Sequence[Defense],
+    stage: Stage,
+    dataset: Dataset,
+    built_in: BuiltIn | None,
+    is_trained_here: bool,
 ) -> None:
     """`built_in` is None for the user's own model."""
     offered = dataset.task.traits | dataset.traits | stage.traits
@@ -30,10 +34,10 @@ def require_compatible(
         raise Mismatch(f"only one of {names} can decide how the model is built or trained")
     if methods and any(design.ignores_edits for design in designs):
         raise Mismatch(f"{designs[0].name} has its own training; combine it with purifiers only")
-    if stage.needs_training and built_in is None and not (functions or methods):
+    if stage.needs_training and not (is_trained_here or functions or methods):
         raise Mismatch(
-            f"{stage.name} trains the victim again. For your own model, say how: pass a function "
-            "train(model, data) as the defense"
+            f"{stage.name} trains the victim again. For your own model, pass its class or a "
+            "function build(data) as the victim, or a function train(model, data) as the defense"
         )
 
 

@@ -9,24 +9,22 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from graphattack_env.core.references import is_reference
 from graphattack_env.core.storage import cache_folder
 from graphattack_env.core.traits import Mismatch
 from graphattack_env.data.dataset import Dataset
 from graphattack_env.defenses.compatibility import require_compatible
 from graphattack_env.defenses.function import OwnPurifier, OwnTraining
 from graphattack_env.defenses.kinds import Defense, Design, Purified, Purifier, Training
-from graphattack_env.defenses.registry import as_defenses
 from graphattack_env.stages.evasion import Evasion
 from graphattack_env.stages.stage import Stage
 from graphattack_env.victims.backends.backend import EdgeFilter, Forms, filtered
-from graphattack_env.victims.binding import bind, import_model, is_factory, require_no_extras
+from graphattack_env.victims.binding import bind, require_no_extras
 from graphattack_env.victims.builtin.built_in import BuiltIn
 from graphattack_env.victims.builtin.cache import seeded, train_once
 from graphattack_env.victims.builtin.classifiers import placed
 from graphattack_env.victims.builtin.registry import BUILT_IN
 from graphattack_env.victims.discovery import find_model
-from graphattack_env.victims.guard import inference, uncompiled
+from graphattack_env.victims.guard import inference
 from graphattack_env.victims.model import Model
 from graphattack_env.victims.operators import GraphModel
 from graphattack_env.victims.own import Own
@@ -49,28 +47,17 @@ class Recipe:
     output: str | None = None  # what the user's callable returns, if they have said so
     factory: Callable[[], Any] | None = None  # what made the user's model, if they gave that
 
-    @classmethod
-    def of(
-        cls, victim: Any, defense: Any, device: torch.device, stage: Stage, output: str | None
-    ) -> "Recipe":
-        factory = None
-        if is_reference(victim):
-            victim, factory = import_model(victim)
-        elif callable(victim) and is_factory(victim):
-            victim, factory = victim(), victim
-        if not (isinstance(victim, str) or callable(victim)):
-            raise TypeError(f"victim must be a name or a callable, not {type(victim).__name__}")
-        if isinstance(victim, str) and output is not None:
-            raise ValueError("output says what your own model returns; a built-in one needs none")
-        defenses = as_defenses(defense)
-        return cls(uncompiled(victim), defenses, device, stage, output=output, factory=factory)
-
     def __str__(self) -> str:
         return "+".join(map(str, self.defenses)) or "none"
 
     @property
     def is_built_in(self) -> bool:
         return isinstance(self.victim, str)
+
+    @property
+    def is_trained_here(self) -> bool:
+        """From new weights, so that a drawn split holds for it."""
+        return self.is_built_in
 
     def some(self, kind: type[T]) -> list[T]:
         return [defense for defense in self.defenses if isinstance(defense, kind)]
@@ -88,7 +75,7 @@ class Recipe:
         built_in = self._built_in(dataset) if self.is_built_in else None
         # It is not known yet which values of the arcs the user's model reads.
         dataset = dataset.with_keys([]) if built_in is None else built_in.taken(dataset)
-        require_compatible(self.defenses, self.stage, dataset, built_in)
+        require_compatible(self.defenses, self.stage, dataset, built_in, self.is_trained_here)
 
     def fit(self, dataset: Dataset, seed: int) -> Victim:
         self.check(dataset)
@@ -110,14 +97,14 @@ class Recipe:
         notes, dataset = built_in.notes(dataset), built_in.taken(dataset)
         chosen, model = self._best_on_validation(dataset, seed, None, keep=True)
         module: Any = model.function
-        layers = _without_purifiers(module)
+        layers = without_purifiers(module)
         forms = chosen._forms(model, dataset, differentiable=module, layers=layers)
         forms = replace(forms, batches=built_in.batches)
         return Victim(built_in.name, dataset, forms, str(chosen), notes, built_in.form(dataset))
 
     def _defended_victim(self, undefended: Victim, seed: int) -> Victim:
         dataset, layers = undefended.dataset, undefended.forms.layers
-        require_compatible(self.defenses, self.stage, dataset, None)
+        require_compatible(self.defenses, self.stage, dataset, None, is_trained_here=False)
         require_no_extras(undefended.model)
         chosen, model = self._best_on_validation(dataset, seed, undefended.model, keep=True)
         if layers is None or self._trains_the_model:
@@ -145,7 +132,7 @@ class Recipe:
         if any(defense.ignores_edits for defense in self.defenses):
             return Forms(model, None, layers, edge_filter)
         module: Any = model.function
-        base, purified = _without_purifiers(module), None
+        base, purified = without_purifiers(module), None
         if differentiable is None and purifiers and isinstance(base, Own):
             traced = Traced.of(tracer_for(base.model, dataset))
             purified = traced and Purified(traced, purifiers, factored=False)
@@ -212,6 +199,8 @@ class Recipe:
     def _with_purifiers(self, base: GraphModel, dataset: Dataset) -> GraphModel:
         if not (purifiers := self.some(Purifier)):
             return base
+        for own in self.some(OwnPurifier):
+            own.require_usable_weights(base, dataset)
         # A training method works on a list of edges, and so does a batch of graphs.
         factored = dataset.graph.num_parts == 1 and not self.some(Training)
         return Purified(base, purifiers, factored)
@@ -226,7 +215,7 @@ class Recipe:
         return adversarial and self.stage.hides_test_nodes
 
     def _train(self, module: GraphModel, dataset: Dataset) -> None:
-        base: Any = _without_purifiers(module)
+        base: Any = without_purifiers(module)
         built_in = self._built_in(dataset) if self.is_built_in else None
         if self._hides_test_nodes and dataset.graph.num_parts == 1:  # other graphs are apart anyway
             dataset = dataset.among(np.setdiff1d(np.arange(dataset.graph.num_nodes), dataset.test))
@@ -238,10 +227,10 @@ class Recipe:
         for method in self.some(Training):
             setup = replace(setup, loss=method.loss(setup))
         with inference(base.modules()):  # for its switch of graph caches; training sets the mode
-            if functions := self.some(OwnTraining):
-                functions[0].train(
-                    base.model.function if built_in is None else module, dataset, features
-                )
+            if (functions := self.some(OwnTraining)) and built_in is None:
+                functions[0].train_behind(self.some(Purifier), base.model, dataset)
+            elif functions:
+                functions[0].train(module, dataset, features)
             elif designs := self.some(Design):
                 designs[0].train(base, setup)
             elif built_in is None:
@@ -250,7 +239,7 @@ class Recipe:
                 built_in.train(base, setup, self._edge_filter(dataset))
 
 
-def _without_purifiers(module: GraphModel) -> GraphModel:
+def without_purifiers(module: GraphModel) -> GraphModel:
     return module.base if isinstance(module, Purified) else module
 
 

@@ -1,14 +1,14 @@
 """The defenses that have names. A new one is a file and a line here."""
 
 import inspect
-import re
 from collections.abc import Callable
 from typing import Any
 
-from graphattack_env.core.naming import build
+from graphattack_env.core.naming import build, split_names
 from graphattack_env.core.references import is_reference, load_reference, name_of
 from graphattack_env.defenses.edge_drop import EdgeDrop
 from graphattack_env.defenses.function import OwnPurifier, OwnTraining
+from graphattack_env.defenses.gnnguard import GNNGuard
 from graphattack_env.defenses.graph_at import GraphAT
 from graphattack_env.defenses.jaccard import Jaccard
 from graphattack_env.defenses.kinds import Defense
@@ -33,13 +33,9 @@ DEFENSES: dict[str, Callable[..., Defense]] = {
         PAGNN,
         ProGNN,
         SoftMedian,
+        GNNGuard,
     )
 }
-
-
-def split_names(text: str) -> list[str]:
-    """The parts of `"jaccard+edge-drop"`."""
-    return [part.strip() for part in re.split(r"\+(?!\d)", text)]
 
 
 def as_defenses(given: Any) -> tuple[Defense, ...]:
@@ -58,5 +54,19 @@ def as_defenses(given: Any) -> tuple[Defense, ...]:
         return (build("defense", given, DEFENSES),)
     if not callable(given):
         raise TypeError(f"a defense is a name, a function or a list of them, not {given!r}")
-    trains = next(iter(inspect.signature(given).parameters), None) == "model"
-    return ((OwnTraining if trains else OwnPurifier)(name_of(given), given),)
+    if isinstance(given, type) and issubclass(given, Defense):
+        return (given(),)
+    return (_from_function(given),)
+
+
+def _from_function(function: Callable[..., Any]) -> Defense:
+    name, signature = name_of(function), inspect.signature(function)
+    kinds = "A defense is a purifier f(x, edge_index), or a training method f(model, data)"
+    if isinstance(function, type):
+        raise TypeError(f"{name} is a class; if it is a model, pass it as the victim. {kinds}")
+    try:
+        signature.bind("first", "second")
+    except TypeError:
+        raise TypeError(f"{name}{signature} cannot be called with two arguments. {kinds}") from None
+    trains = next(iter(signature.parameters), None) == "model"
+    return (OwnTraining if trains else OwnPurifier)(name, function)

@@ -11,6 +11,7 @@ from graphattack_env.core.progress import console, working
 from graphattack_env.core.traits import Mismatch
 from graphattack_env.data.dataset import Dataset
 from graphattack_env.data.loaders import load_for
+from graphattack_env.defenses.building import recipe_for
 from graphattack_env.defenses.recipe import Recipe
 from graphattack_env.envs.devices import find_device
 from graphattack_env.envs.game import Game
@@ -56,12 +57,12 @@ class Problem:
                 f"Use {nearest_row(labels, row.move).name}"
             )
         victim, stage = keywords.victim_for(row, dataset), find_stage(keywords.poisoned)
-        recipe = Recipe.of(victim, keywords.defense, device, stage, keywords.output)
+        recipe = recipe_for(victim, keywords.defense, dataset, device, stage, keywords.output)
         dataset = keywords.as_attacked(dataset, recipe.is_built_in)
         threat = keywords.threat(row, dataset, task.of(dataset.task))
         _check_goal(keywords, dataset)
         recipe.check(dataset)
-        dataset = dataset.with_split() if recipe.is_built_in else stage.judged_data(dataset)
+        dataset = dataset.with_split() if recipe.is_trained_here else stage.judged_data(dataset)
         return cls(row, dataset, recipe, threat, keywords)
 
     @classmethod

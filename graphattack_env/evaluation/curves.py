@@ -1,4 +1,7 @@
-"""Plots: success against queries, accuracy against budget, and learning curves."""
+"""Plots: success against queries, accuracy against budget, and learning curves.
+
+A band is the 95% interval of a mean over seeds.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter, StrMethodFormatter
 
 from graphattack_env.evaluation.report import Report
+from graphattack_env.evaluation.summary import half_interval
 
 MARKERS = "osD^v<>PX*"
 LONGEST_LABEL = 60
@@ -39,6 +43,14 @@ def _shortened(label: str) -> str:
     return label if len(label) <= LONGEST_LABEL else f"{label[: LONGEST_LABEL - 1]}…"
 
 
+def _band(axes: Any, x: Any, seeds: Any, colour: str, step: str | None = None) -> None:
+    """The 95% interval of the mean. `seeds` has the values of all seeds for each x."""
+    means = np.array([np.mean(values) for values in seeds])
+    halves = np.array([half_interval(values) for values in seeds])
+    low, high = np.clip([means - halves, means + halves], 0, 1)
+    axes.fill_between(x, low, high, step=step, color=colour, alpha=0.15, linewidth=0)
+
+
 def _searches(report: Report) -> bool:
     return not report.exact and any(case.queries for case in report.cases)
 
@@ -49,12 +61,25 @@ def _success_curve(report: Report) -> tuple[np.ndarray, np.ndarray]:
     fooled = np.array([case.tally.fooled for case in report.cases])
     spent_on_successes = spent[(fooled > 0) & (spent > 0)]
     limits = np.unique([1, *spent_on_successes, spent.max()])
+    return limits, _success_within(report, limits)
+
+
+def _success_within(report: Report, limits: np.ndarray) -> np.ndarray:
+    spent = np.array([case.queries for case in report.cases])
+    fooled = np.array([case.tally.fooled for case in report.cases])
     is_within = spent <= limits[:, None]  # (limits, cases)
-    return limits, is_within @ fooled / max(1, report.tally.before)
+    return is_within @ fooled / max(1, report.tally.before)
 
 
-def success_by_queries(reports: Sequence[Report], title: str | None = None) -> Figure:
-    """A curve for each attack that searches, and a level for each that does not or is exact."""
+def success_by_queries(
+    reports: Sequence[Report],
+    title: str | None = None,
+    seeds: dict[str, list[Report]] | None = None,
+) -> Figure:
+    """A curve for each attack that searches, and a level for each that does not or is exact.
+
+    Where the reports pool several seeds, `seeds` has each attack's own, for the bands.
+    """
     searching = [report for report in reports if _searches(report)]
     most_queries = max((case.queries for report in searching for case in report.cases), default=1)
     title = title or f"{reports[0].setting['dataset']} against {reports[0].setting['victim']}"
@@ -70,6 +95,9 @@ def success_by_queries(reports: Sequence[Report], title: str | None = None) -> F
             label += f"\n({report.training_queries:,} in training)"
         queries, success = _success_curve(report)
         axes.step(queries, success, "o-", where="post", color=colour, markersize=4, label=label)
+        if seeds is not None:
+            rates_of_seeds = [_success_within(one, queries) for one in seeds[report.attack]]
+            _band(axes, queries, np.transpose(rates_of_seeds), colour, step="post")
     rates = [report.success_rate for report in reports if report.tally.before]
     top = 1.08 * max([0.01, *rates])
     right = 1.1 * max(10, most_queries)
@@ -90,10 +118,13 @@ def accuracy_by_budget(cells: pd.DataFrame, title: str) -> Figure:
     xlabel = "budget, share of the edges" if in_shares else "budget, moves"
     figure, axes = _panel(title, xlabel, ylabel)
     for index, (name, rows) in enumerate(cells.groupby(by, sort=False)):
-        curve = {0: rows.clean_accuracy.mean()}
-        curve.update(rows.groupby("budget")[column].mean().to_dict())
-        marker = MARKERS[index % len(MARKERS)]
-        axes.plot(list(curve), list(curve.values()), marker=marker, fillstyle="none", label=name)
+        points = {0: rows.groupby("seed").clean_accuracy.first()}
+        for budget, same in rows.groupby("budget"):
+            points[budget] = same.groupby("seed")[column].first()
+        colour, marker = f"C{index}", MARKERS[index % len(MARKERS)]
+        means = [seeds.mean() for seeds in points.values()]
+        axes.plot(list(points), means, color=colour, marker=marker, fillstyle="none", label=name)
+        _band(axes, list(points), points.values(), colour)
     if cells.mlp_accuracy.notna().any():
         axes.axhline(cells.mlp_accuracy.mean(), color="0.3", ls="--", label="graph-blind MLP")
     if in_shares:
@@ -104,13 +135,14 @@ def accuracy_by_budget(cells: pd.DataFrame, title: str) -> Figure:
 
 
 def learning_curves(runs: dict[str, list[Report]], title: str) -> Figure:
-    """A colour for each agent, and a line for each of its seeds."""
+    """For each agent, the mean over its seeds."""
     figure, axes = _panel(title, "training episodes", "validation predictions changed")
     for index, (name, reports) in enumerate(runs.items()):
-        for number, report in enumerate(reports):
-            curve = pd.DataFrame(report.learning_curve)
-            label = name if number == 0 else None  # the legend names each agent once
-            axes.plot(curve.episodes, curve.val_success, color=f"C{index}", alpha=0.8, label=label)
+        rows = pd.concat(pd.DataFrame(report.learning_curve) for report in reports)
+        checks = rows.groupby(level=0)  # the first of each seed, the second, and so on
+        episodes, seeds = checks.episodes.mean(), [check.val_success for _, check in checks]
+        axes.plot(episodes, checks.val_success.mean(), color=f"C{index}", label=name)
+        _band(axes, episodes, seeds, f"C{index}")
     axes.set_ylim(bottom=0)
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     return _with_legend(figure)

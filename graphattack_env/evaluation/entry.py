@@ -4,14 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from graphattack_env.evaluation.axes import SETTING_AXES
 from graphattack_env.evaluation.report import Report
 
 DONE, FAILED, MISSING, REFUSED = "done", "failed", "missing", "refused"
-
-# The fields of an entry by which results are grouped.
-MODEL_AXES = ("dataset", "victim", "defense")  # what is attacked
-SETTING_AXES = (*MODEL_AXES, "budget")  # attacks that share these can be compared
-AXES = (*SETTING_AXES, "attack")  # a row of the table, which is a mean over seeds
 
 
 class Place(NamedTuple):

@@ -18,6 +18,7 @@ LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "[": "{[}",
     "*": "{*}",
     "±": r"$\pm$",
+    "†": r"$\dagger$",
     "Δ": r"$\Delta$",
 }
 
@@ -66,7 +67,7 @@ class Grid:
             "|---" * self.labels + "|--:" * number_columns + "|",
             *map(_markdown_row, self.rows),
             "",
-            _markdown_text(caption),
+            markdown_text(caption),
         ]
         return "\n".join(lines) + "\n"
 
@@ -81,7 +82,7 @@ class Grid:
             r"\midrule",
             *map(_latex_row, self.rows),
             r"\bottomrule",
-            r"\multicolumn{" + str(width) + "}{l}{" + _latex_text(caption) + r"} \\",
+            r"\multicolumn{" + str(width) + "}{l}{" + latex_text(caption) + r"} \\",
             r"\end{tabular}",
         ]
         return "\n".join(lines) + "\n"
@@ -96,17 +97,17 @@ def _on_one_line(text: str) -> str:
     return " ".join(text.split())
 
 
-def _markdown_text(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", text)
+def markdown_text(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", _on_one_line(text))
 
 
 def _markdown_row(cells: list[str]) -> str:
-    return "| " + " | ".join(map(_markdown_text, cells)) + " |"
+    return "| " + " | ".join(map(markdown_text, cells)) + " |"
 
 
-def _latex_text(text: str) -> str:
-    return text.translate(str.maketrans(LATEX))
+def latex_text(text: str) -> str:
+    return _on_one_line(text).translate(str.maketrans(LATEX))
 
 
 def _latex_row(cells: list[str]) -> str:
-    return " & ".join(map(_latex_text, cells)) + r" \\"
+    return " & ".join(map(latex_text, cells)) + r" \\"

@@ -303,7 +303,7 @@ def _about_the_problem(problem: Problem) -> list[str]:
             "the data has no split, so all cases are judged, and it is not known which of them the "
             "model was trained on. Name a split with ga.load_dataset(..., split=...)"
         )
-    elif dataset.drawn and not (problem.recipe.is_built_in or problem.stage.needs_training):
+    elif dataset.drawn and not (problem.recipe.is_trained_here or problem.stage.needs_training):
         notes.append("ga.load_dataset drew the split, which holds only for a model trained on it")
     threshold = problem.keywords.threshold
     if threshold is not None and problem.victim.form.has_lone_logits and 0 < threshold < 1:

@@ -1,7 +1,8 @@
-"""Results as one HTML file that needs no other."""
+"""Results as one HTML file that needs no other, and its curves as files."""
 
 import base64
 import io
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
@@ -9,18 +10,20 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from graphattack_env.core.storage import write_text
+from graphattack_env.core.storage import atomic, write_text
 from graphattack_env.evaluation import curves
-from graphattack_env.evaluation.entry import SETTING_AXES, Entry, grouped, reports_of, rival_groups
+from graphattack_env.evaluation.axes import SETTING_AXES
+from graphattack_env.evaluation.entry import Entry, grouped, reports_of, rival_groups
 from graphattack_env.evaluation.grid import Grid
 from graphattack_env.evaluation.report import Report
 from graphattack_env.evaluation.results import Results
 from graphattack_env.evaluation.summary import on_one_scale
 from graphattack_env.evaluation.words import budget_in_words
 
-MOST_PLOTS, MOST_CASES = 6, 4
+MOST_PLOTS, MOST_CASES, MOST_FILES = 6, 4, 24
 Pictures = Iterator[tuple[str, Figure]]  # with captions, each drawn only when it is asked for
 
 
@@ -53,6 +56,18 @@ def write_page(
         "versions": reports[0].versions if reports else {},
     }
     write_text(path, render("evaluation/page.html", content))
+
+
+def write_figures(folder: Path, results: Results) -> None:
+    """The page's curves as PDF files, each named by its kind and its title."""
+    done = [entry for entry in results.entries if entry.report is not None]
+    for kind, draw in {"budget": _by_budget, "queries": _by_queries, "learning": _learning}.items():
+        for number, (_, figure) in enumerate(islice(draw(results, done), MOST_FILES), 1):
+            words = re.findall(r"[a-z0-9]+", figure.axes[0].get_title().lower())
+            name = "-".join([kind, str(number), *words])[:80]
+            # Publishers refuse Matplotlib's default, Type 3 fonts.
+            with atomic(folder / f"{name}.pdf") as draft, rc_context({"pdf.fonttype": 42}):
+                figure.savefig(draft, format="pdf", metadata={"CreationDate": None})
 
 
 def _encoded(pictures: Pictures, most: int) -> list[tuple[str, str]]:
@@ -90,7 +105,8 @@ def _by_queries(results: Results, done: list[Entry]) -> Pictures:
             cases = [case for report in reports for case in report.cases]
             pooled.append(replace(reports[0], attack=attack, cases=cases))
         if any(report.queries > 0 for report in pooled):
-            yield "", curves.success_by_queries(pooled, results.name_of(entries[0], SETTING_AXES))
+            title = results.name_of(entries[0], SETTING_AXES)
+            yield "", curves.success_by_queries(pooled, title, _reports_by_attack(entries))
 
 
 def _learning(results: Results, done: list[Entry]) -> Pictures:

@@ -6,12 +6,11 @@ from functools import cached_property
 
 import pandas as pd
 
+from graphattack_env.evaluation.axes import AXES, SETTING_AXES
 from graphattack_env.evaluation.entry import (
-    AXES,
     DONE,
     FAILED,
     REFUSED,
-    SETTING_AXES,
     Entry,
     grouped,
     reports_of,

@@ -6,18 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import t as student
+from scipy.special import stdtrit
 
-from graphattack_env.evaluation.entry import (
-    AXES,
-    DONE,
-    MODEL_AXES,
-    Entry,
-    Place,
-    grouped,
-    reports_of,
-    rival_groups,
-)
+from graphattack_env.evaluation.axes import AXES, MODEL_AXES
+from graphattack_env.evaluation.entry import DONE, Entry, Place, grouped, reports_of, rival_groups
 from graphattack_env.evaluation.metrics import HEADINGS
 from graphattack_env.evaluation.report import Report
 from graphattack_env.evaluation.verdicts import worst_case
@@ -27,7 +19,7 @@ Row = dict[str, Any]
 # The columns that describe an attacker in words.
 ATTACKER = ("knowledge", "against_defense")
 # The columns that one report gives, and those that take several reports.
-OUTCOMES = ("clean_accuracy", "attacked_accuracy", "success_rate")
+OUTCOMES = ("clean_accuracy", "attacked_accuracy", "certified_accuracy", "success_rate")
 COMPARISONS = ("share", "gap_closed", "worst_case_accuracy", "area_over_mlp")
 # The means over seeds that come with a confidence interval, and those that do not.
 METRICS = tuple(f"{side}_{name}" for name in HEADINGS for side in ("clean", "attacked"))
@@ -79,11 +71,18 @@ def means_over_seeds(cells: pd.DataFrame) -> pd.DataFrame:
     table["exact"] = groups["exact"].agg(_all_exact)
     for name in WITH_INTERVAL:
         values = groups[name]
-        degrees_of_freedom = values.count() - 1
         table[name] = values.mean()
-        table[f"{name}_ci"] = values.sem() * student.ppf(0.975, degrees_of_freedom)
+        table[f"{name}_ci"] = values.agg(half_interval)
     means = groups[list(WITHOUT_INTERVAL)].mean()
     return table.join(means).reset_index()
+
+
+def half_interval(values: Any) -> float:
+    """Of the 95% Student interval of their mean. Missing values are left out."""
+    known = np.asarray(values, float)
+    if len(known := known[~np.isnan(known)]) < 2:
+        return np.nan
+    return float(known.std(ddof=1) / np.sqrt(len(known)) * stdtrit(len(known) - 1, 0.975))
 
 
 def on_one_scale(budgets: Iterable[Any]) -> bool:

@@ -4,7 +4,8 @@ import math
 
 import pandas as pd
 
-from graphattack_env.evaluation.entry import AXES, DONE, SETTING_AXES
+from graphattack_env.evaluation.axes import AXES, SETTING_AXES
+from graphattack_env.evaluation.entry import DONE
 from graphattack_env.evaluation.grid import Grid
 from graphattack_env.evaluation.metrics import shown
 from graphattack_env.evaluation.report import WORST_CASE
@@ -35,7 +36,7 @@ def _words(row: Row, names: list[str]) -> dict[str, str]:
 
 
 def _numbers(row: Row) -> dict[str, str]:
-    seeds = str(row["seeds"])
+    seeds, is_bounded = str(row["seeds"]), row["certified_accuracy"] > 0 and not row["exact"]
     if row["seeds"] == 0:
         accuracy = row["status"]
     else:
@@ -48,6 +49,7 @@ def _numbers(row: Row) -> dict[str, str]:
         "seeds": seeds,
         "targets": _formatted(row, "targets", ",.0f"),
         "clean %": _percent(row, "clean_accuracy"),
+        "certified %": _percent(row, "certified_accuracy") if is_bounded else "",
         "accuracy %": accuracy,
         "success %": _percent(row, "success_rate"),
         "share %": _percent(row, "share"),

@@ -73,12 +73,12 @@ def _contradictions(reports: Sequence[Report]) -> list[str]:
 
 
 def _not_adaptive(reports: Sequence[Report]) -> list[str]:
-    if not reports or any(map(_is_adaptive, reports)):
+    if not reports or any(map(is_adaptive, reports)):
         return []
     return ["no adaptive attack ran, so the true worst case may be far lower"]
 
 
-def _is_adaptive(report: Report) -> bool:
+def is_adaptive(report: Report) -> bool:
     """Whether the attack used this very victim, by its gradients or by queries."""
     if report.against_defense is not None:
         return report.against_defense == "adaptive"

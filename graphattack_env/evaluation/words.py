@@ -109,9 +109,10 @@ def _shortened(value: object) -> str:
     return textwrap.shorten(str(value), 80, placeholder=" ...")
 
 
-def budget_in_words(budget: object) -> str:
+def budget_in_words(budget: object, briefly: bool = False) -> str:
+    """Briefly for the heading of a column."""
     if isinstance(budget, float):
-        return f"{100 * budget:g}% of the edges"
+        return f"{100 * budget:g}%" + ("" if briefly else " of the edges")
     if isinstance(budget, int):
         return f"{budget} move{'s' * (budget != 1)}"
-    return f"the target's {budget} moves"
+    return str(budget) if briefly else f"the target's {budget} moves"

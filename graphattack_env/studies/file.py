@@ -5,11 +5,11 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Literal
 
-from graphattack_env.core.naming import unknown
+from graphattack_env.core.naming import split_names, unknown
 from graphattack_env.core.references import is_reference
 from graphattack_env.core.settings import Count, check
-from graphattack_env.defenses.registry import split_names
 from graphattack_env.envs.table import Row, find_row
+from graphattack_env.evaluation.layout import Layout
 
 AXES = ("datasets", "victims", "defenses", "attacks", "budgets", "seeds")
 KEYWORDS = (
@@ -19,7 +19,8 @@ KEYWORDS = (
     *("move_rewards", "extra_columns"),
 )
 CODE_KEYWORDS = ("new_edge", "allow", "extra_columns")
-NO_KEYS = ("home", "keywords", "names_victims")
+NO_KEYS = ("home", "keywords", "names_victims", "names")
+NAMED_AXES = ("victims", "defenses", "attacks", "budgets")  # a data set has a name of its own
 FILE_OPTIONS = ("nodes", "feature_file")
 
 
@@ -51,10 +52,16 @@ class Study:
     budgets: list[Any]
     seeds: list[int]
     keywords: dict[str, Any]
+    names: dict[str, dict[str, str]]  # for each of the `NAMED_AXES`, those that the file gives
+    table: Layout
     split: str = "test"
     targets: Any = "all"
     max_queries: int | None = None
     names_victims: bool = True
+
+    def shown(self, axis: str, text: str) -> str:
+        """The name that tables and plots give to one of the victims, defenses or attacks."""
+        return self.names[axis].get(text, text)
 
     def located(self, text: str) -> str:
         """A name, or names joined by "+", with any `file.py:function` made absolute."""
@@ -79,6 +86,9 @@ def read_study(path: str | Path) -> Study:
     content["names_victims"] = "victims" in content
     defaults: Any = ([row.dataset], [row.victim], ["none"], [], [row.budget], [0])
     axes = {axis: content.pop(axis, default) for axis, default in zip(AXES, defaults, strict=True)}
+    names = {}
+    for axis in NAMED_AXES:
+        axes[axis], names[axis] = _without_names(axis, axes[axis], path)
     faults = [fault for axis, values in axes.items() if (fault := _fault(axis, values))]
     if faults:
         raise ValueError(listed(path, faults))
@@ -100,11 +110,30 @@ def read_study(path: str | Path) -> Study:
     check(Literal["train", "val", "test"], split=content.get("split", "test"))
     check(Count, max_queries=content.get("max_queries", 0))
     title = str(content.pop("title", path.stem))
-    return Study(home, title, row, **axes, keywords=keywords, **content)
+    layout = Layout.parse(content.pop("table", {}), names["budgets"])
+    return Study(home, title, row, **axes, keywords=keywords, names=names, table=layout, **content)
 
 
 def listed(path: str | Path, faults: list[str]) -> str:
     return "\n  ".join([f"{path} has mistakes:", *dict.fromkeys(faults)])
+
+
+def _without_names(axis: str, given: Any, path: Path) -> tuple[Any, dict[str, str]]:
+    """The values of an axis, and the names of those that are written as tables."""
+    if not isinstance(given, list):
+        return given, {}
+    values, names = [], {}
+    for value in given:
+        if isinstance(value, dict):
+            if value.keys() != {"name", "source"} or not isinstance(value["name"], str):
+                fault = f"a table among the {axis} has a name and a source, not {value!r}"
+                raise ValueError(listed(path, [fault]))
+            names[str(value["source"])], value = value["name"], value["source"]
+        values.append(value)
+    shown = {str(value): names.get(str(value), str(value)) for value in values}
+    if len(set(shown.values())) < len(shown):
+        raise ValueError(listed(path, [f"two of the {axis} have one name"]))
+    return values, names
 
 
 def _fault(axis: str, values: Any) -> str | None:

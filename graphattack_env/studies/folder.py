@@ -9,9 +9,12 @@ from filelock import FileLock
 from graphattack_env.core.storage import read_versioned, write_text, write_versioned
 from graphattack_env.data.export import write_csv
 from graphattack_env.evaluation.entry import DONE, FAILED, REFUSED, Entry
+from graphattack_env.evaluation.layout import Layout
+from graphattack_env.evaluation.paper_table import paper_table
 from graphattack_env.evaluation.report import Report
 from graphattack_env.evaluation.results import Results
 from graphattack_env.evaluation.stored import load_report
+from graphattack_env.evaluation.typesetting import as_latex, as_markdown
 
 STUDY_FORMAT = "graphattack-study"
 FAILURE_FORMAT = "graphattack-failure"
@@ -59,18 +62,26 @@ class Folder:
         return Results(title, [self._filled(key, entry) for key, entry in listing])
 
     def publish(
-        self, title: str, listing: Listing, with_graph: Callable[[Entry], Report | None]
+        self,
+        title: str,
+        layout: Layout,
+        listing: Listing,
+        with_graph: Callable[[Entry], Report | None],
     ) -> Results:
-        """Write the tables and the page from all that is finished."""
-        from graphattack_env.evaluation.page import write_page
+        """Write the tables, the figures and the page from all that is finished."""
+        from graphattack_env.evaluation.page import write_figures, write_page
 
         with FileLock(self.path / ".tables.lock"):  # or a slow run could write stale tables last
             results = self.results(title, listing)
             grid = results.grid()
             write_csv(results.table, self.path / "table.csv")
             write_csv(results.cells, self.path / "cells.csv")
-            write_text(self.path / "table.md", grid.markdown(results.threat()))
-            write_text(self.path / "table.tex", grid.latex(results.threat()))
+            write_text(self.path / "details.md", grid.markdown(results.threat()))
+            write_text(self.path / "details.tex", grid.latex(results.threat()))
+            table = paper_table(title, results.threat(), results.entries, layout)
+            write_text(self.path / "table.md", as_markdown(table))
+            write_text(self.path / "table.tex", as_latex(table))
+            write_figures(self.path / "figures", results)
             write_page(self.path / "report.html", results, with_graph, grid)
         return results
 

@@ -14,17 +14,18 @@ from graphattack_env.agents.defaults import settings_for
 from graphattack_env.agents.pretrained import FOLDER, PRETRAINED
 from graphattack_env.agents.registry import ALGORITHMS
 from graphattack_env.attacks.registry import ATTACKS
-from graphattack_env.core.naming import base_name, options_of, take_option, unknown
+from graphattack_env.core.naming import base_name, options_of, split_names, take_option, unknown
 from graphattack_env.core.references import code_hash, is_reference
 from graphattack_env.core.settings import Count, check
 from graphattack_env.core.storage import content_hash
 from graphattack_env.core.traits import Mismatch
-from graphattack_env.defenses.registry import as_defenses, split_names
+from graphattack_env.defenses.registry import as_defenses
 from graphattack_env.envs.extra_columns import FEATURES
 from graphattack_env.envs.keywords import Keywords
 from graphattack_env.envs.problem import Problem
 from graphattack_env.envs.window import window_limits
 from graphattack_env.evaluation.attackers import named_attack
+from graphattack_env.evaluation.layout import Layout
 from graphattack_env.evaluation.results import REFUSED, Entry
 from graphattack_env.evaluation.targets import select
 from graphattack_env.stages.evasion import Evasion
@@ -41,6 +42,7 @@ USERS_ERRORS = (ValueError, TypeError, OSError)
 @dataclass(frozen=True)
 class Plan:
     title: str
+    layout: Layout
     folder: Folder
     cells: list[Cell]  # in the order of work, which keeps those with one victim together
     listing: Listing  # in the order of the table, with the pairings that make no sense
@@ -78,10 +80,21 @@ def plan(path: str | Path, out: str | Path) -> Plan:
             entries[place] = entries[place]._replace(status=REFUSED, reason=str(error))
         except USERS_ERRORS as error:
             faults.append(str(error))
-    result = Plan(study.title, folder, cells, [(keys[place], entries[place]) for place in places])
+    cells = [replace(cell, entry=_as_shown(cell.entry, study)) for cell in cells]
+    listing = [(keys[place], _as_shown(entries[place], study)) for place in places]
+    result = Plan(study.title, study.table, folder, cells, listing)
     if faults or not cells:
         raise ValueError(listed(path, faults or result.refusals()))
     return result
+
+
+def _as_shown(entry: Entry, study: Study) -> Entry:
+    """Names are no part of a cell's key, so a change of one runs nothing again."""
+    return entry._replace(
+        victim=study.shown("victims", entry.victim),
+        defense=study.shown("defenses", entry.defense),
+        attack=study.shown("attacks", entry.attack),
+    )
 
 
 class _Planner:
@@ -141,7 +154,9 @@ class _Planner:
         problem, keywords = setting.outline(), setting.keywords
         data, recipe = problem.dataset, problem.recipe
         victim, graph = recipe.victim, recipe.taken(data).graph
-        if not recipe.is_built_in:  # its weights may come from another file than its code
+        if recipe.is_trained_here and not recipe.is_built_in:
+            victim = self.code(keywords.victim)
+        elif not recipe.is_built_in:  # its weights may come from another file than its code
             bare = problem.with_recipe(replace(recipe, defenses=(), stage=Evasion())).ready().victim
             victim, graph = (self.code(keywords.victim), bare.digest), bare.dataset.graph
         ids = None if data.graph.ids is None else data.graph.ids.tolist()

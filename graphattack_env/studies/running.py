@@ -10,7 +10,8 @@ import loky
 
 from graphattack_env.core.progress import console, track
 from graphattack_env.core.settings import Positive, check
-from graphattack_env.evaluation.entry import AXES, REFUSED, Entry
+from graphattack_env.evaluation.axes import AXES
+from graphattack_env.evaluation.entry import REFUSED, Entry
 from graphattack_env.evaluation.grid import Grid
 from graphattack_env.evaluation.judge import replay_on
 from graphattack_env.evaluation.report import Report
@@ -50,7 +51,7 @@ def run_study(
             pool = pools.cluster(scheduler, folder.manifest) if scheduler else pools.local(count)
             with pool as executor:
                 _run(executor, cells)
-        return folder.publish(work.title, work.listing, _with_graph(work))
+        return folder.publish(work.title, work.layout, work.listing, _with_graph(work))
     except OSError as error:
         if error.errno not in DISK_ERRORS:
             raise

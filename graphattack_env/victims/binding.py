@@ -11,7 +11,7 @@ import torch
 
 from graphattack_env.core.arcs import WEIGHT
 from graphattack_env.core.label_kinds import LabelKind
-from graphattack_env.core.references import imported, name_of
+from graphattack_env.core.references import name_of
 from graphattack_env.core.subgraph import Subgraph
 from graphattack_env.core.traits import Mismatch
 from graphattack_env.data.dataset import Dataset
@@ -56,6 +56,11 @@ def bind(function: Callable[..., Any], dataset: Dataset, output: str | None = No
     unread = [key for key in keys if key not in dataset.graph.value_keys]
     notes = (*model.notes, *(f"the model does not read {key}" for key in unread))
     return Victim(name_of(function), dataset, forms, notes=notes)
+
+
+def bind_untrained(module: torch.nn.Module, dataset: Dataset, output: str | None) -> Model:
+    """Enough to train it, with those values of the arcs that it reads."""
+    return _without_unread_values(find_model(module, dataset, output), output, None)
 
 
 def _without_unread_values(model: Model, output: str | None, sample: Subgraph | None) -> Model:
@@ -115,9 +120,3 @@ def is_factory(function: Callable[..., Any]) -> bool:
     except ValueError:  # compiled code may have no signature
         return False
     return all(p.default is not p.empty and p.name != "edge_index" for p in parameters)
-
-
-def import_model(reference: str) -> tuple[Callable[..., Any], Callable[[], Any] | None]:
-    """The model that `file.py:name` stands for, and its factory if that is what was named."""
-    with imported(reference) as found:
-        return (found(), found) if is_factory(found) else (found, None)
