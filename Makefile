@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+RUNS ?= runs
 BIN := $(VENV)/bin
 # Freed tensors are kept for reuse, which spares the page faults of each pass over a large graph.
 PYTEST := MALLOC_MMAP_THRESHOLD_=1000000000 MALLOC_TRIM_THRESHOLD_=1000000000 \
@@ -7,7 +8,7 @@ PYTEST := MALLOC_MMAP_THRESHOLD_=1000000000 MALLOC_TRIM_THRESHOLD_=1000000000 \
 # Python compiles the modules that are used, once, in place of pip compiling them all.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all lint bench
+.PHONY: demo test test-all lint bench results
 
 demo: $(VENV)/installed
 	$(BIN)/graphattack train --episodes 40000
@@ -26,6 +27,9 @@ lint: $(VENV)/installed
 
 bench: $(VENV)/installed
 	$(BIN)/python benchmarks/speed.py
+
+results: $(VENV)/installed
+	$(BIN)/python baselines/results/rewrite.py $(RUNS)
 
 $(VENV)/installed: pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv $(VENV)

@@ -7,7 +7,7 @@ import pytest
 import torch
 from kit import Net, apply_edits, fitted, is_compiled, make, small_data
 from torch_geometric.data import Batch
-from torch_geometric.nn import GCN, GraphConv, SAGEConv, global_max_pool
+from torch_geometric.nn import GCN, GraphConv, SAGEConv, global_add_pool
 
 import graphattack_env as ga
 from graphattack_env.defenses.function import OwnPurifier
@@ -37,7 +37,7 @@ class Pooling(torch.nn.Module):
         self.conv, self.head = GraphConv(data.num_features, 8), torch.nn.Linear(8, data.num_classes)
 
     def forward(self, x, edge_index, batch):
-        return self.head(global_max_pool(self.conv(x, edge_index).relu(), batch))
+        return self.head(global_add_pool(self.conv(x, edge_index).relu(), batch))
 
 
 def build(data):

@@ -1,5 +1,6 @@
 """The manual's `python` blocks run, page by page. Its `py` blocks need more than a test has."""
 
+import importlib
 import re
 import shutil
 from pathlib import Path
@@ -98,6 +99,26 @@ def test_the_guide_to_directed_graphs(guide):
 def test_the_guide_to_recommendation(guide):
     chance, learnt, optimum = (report.successes for report in guide("recommendation")["table"])
     assert learnt - chance >= 0.6 * (optimum - chance) > 0
+
+
+def test_the_guide_to_a_new_defense(in_process):
+    page = ROOT / "docs" / "guides" / "defense.md"
+    Path("mine.py").write_text(*blocks(page, "py"))
+    (study,) = blocks(page, "toml")
+    small = re.sub(r"(?m)^datasets = .*", 'datasets = ["sbm:nodes=100"]', study)
+    small = re.sub(r"(?m)^seeds = .*", "seeds = [0]", small).replace("[1, 2]", "[1]")
+    Path("study.toml").write_text(small)
+    ours = ga.run_study("study.toml", "likeness").table.set_index("defense").loc["Ours"]
+    assert ours.attacked_accuracy < ours.clean_accuracy
+    assert "Ours" in Path("likeness/table.tex").read_text("utf-8")
+
+
+def test_the_tables_of_results_are_those_that_the_studies_gave(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "baselines" / "results")
+    rewritten = importlib.import_module("rewrite").rewritten
+    page = (ROOT / "docs" / "results.md").read_text("utf-8")
+    assert rewritten(page) == page
+    assert rewritten(page.replace("| `rl-s2v` | ", "| `rl-s2v` | 1")) == page
 
 
 def test_the_example_study_is_valid():
