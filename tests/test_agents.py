@@ -200,16 +200,16 @@ def test_an_interrupted_run_resumes_where_it_stopped(tmp_path, monkeypatch):
 
     monkeypatch.setattr(RLS2V, "round", counted)
     with pytest.raises(KeyboardInterrupt):
-        ga.train(make(), episodes=1280, out=tmp_path)
-    ga.train(make(), episodes=1280, out=tmp_path)
-    ga.train(make(), episodes=1280, out=tmp_path)
+        ga.train(make(), episodes=2560, out=tmp_path)
+    ga.train(make(), episodes=2560, out=tmp_path)
+    ga.train(make(), episodes=2560, out=tmp_path)
     assert rounds == [i / 20 for i in [*range(13), *range(12, 20)]]
-    steps = list(range(64, 1281, 64))
+    steps = list(range(128, 2561, 128))
     assert pd.read_csv(tmp_path / "progress.csv").episodes.tolist() == steps
     board = EventAccumulator(str(tmp_path / "tensorboard")).Reload()
     assert [event.step for event in board.Scalars("val_success")] == steps
     with pytest.raises(FileExistsError, match="seed = 0, not 1"):
-        ga.train(make(), episodes=1280, out=tmp_path, seed=1)
+        ga.train(make(), episodes=2560, out=tmp_path, seed=1)
 
 
 @pytest.mark.parametrize(

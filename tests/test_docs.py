@@ -118,7 +118,7 @@ def test_the_tables_of_results_are_those_that_the_studies_gave(monkeypatch):
     rewritten = importlib.import_module("rewrite").rewritten
     page = (ROOT / "docs" / "results.md").read_text("utf-8")
     assert rewritten(page) == page
-    assert rewritten(page.replace("| `rl-s2v` | ", "| `rl-s2v` | 1")) == page
+    assert rewritten(page.replace("<!-- end -->", "| typed | 99.9 |\n<!-- end -->")) == page
 
 
 def test_the_example_study_is_valid():

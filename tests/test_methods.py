@@ -272,5 +272,5 @@ def test_poisoning_one_node_and_where_it_is_refused():
     assert ga.evaluate(env, "nettack", targets="sample:4").successes
     with pytest.raises(Mismatch, match="node labels"):
         ga.wrappers.Poisoned(make("GraphRewire"))
-    with pytest.raises(Mismatch, match="say how"):
+    with pytest.raises(Mismatch, match="pass its class"):
         ga.wrappers.Poisoned(make(dataset=small_data(), victim=Net()))
