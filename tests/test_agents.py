@@ -13,7 +13,6 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import graphattack_env as ga
 from graphattack_env.agents.encoder import Encoder
-from graphattack_env.agents.focus import Focus
 from graphattack_env.agents.registry import ALGORITHMS
 from graphattack_env.agents.rl_s2v import RLS2V
 from graphattack_env.agents.states import collate, unpad
@@ -225,12 +224,3 @@ def test_an_interrupted_run_resumes_where_it_stopped(tmp_path, monkeypatch):
 def test_bad_settings_say_why(call, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         ga.train(make(), **call)
-
-
-def test_focus_prefers_cases_that_can_be_won_and_are_still_lost():
-    focus, cases = Focus(np.array([2, 5, 7])), np.array([2, 5, 7])
-    for play in range(400):
-        focus.record(cases, np.array([False, True, play % 10 == 0]))
-    hopeless, solved, open_ = np.bincount(focus.draw(5000, np.random.default_rng(0)))[cases]
-    assert open_ > 5 * max(hopeless, solved)
-    assert min(hopeless, solved) > 0

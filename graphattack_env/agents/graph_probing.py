@@ -1,8 +1,8 @@
 """Fitting the imitation of a victim of graph labels, to its clean predictions and to probes.
 
 A label says little about a margin. But of two attacks on one graph, one that wins has the lower
-margin. So probes seek out the training graphs that some attacks break and others do not, and the
-imitation learns to put those attacks in order.
+margin. So on the training graphs that some probes break and others do not, the imitation learns to
+put those attacks in order.
 """
 
 from collections import defaultdict
@@ -12,7 +12,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from graphattack_env.agents.focus import Focus
 from graphattack_env.agents.graph_imitation import ImitatedVictim
 from graphattack_env.agents.random_play import random_episodes
 from graphattack_env.core.flips import flip_set, no_flips, stack_flips, unpad
@@ -45,14 +44,14 @@ def imitate(
 @torch.enable_grad()
 def probe_graphs(game: Game, victim: ImitatedVictim, probes: int, rng: np.random.Generator) -> int:
     """Improve the imitation by up to `probes` queries about training cases, and count them."""
-    oracle, focus = game.oracle("train"), Focus(game.cases("train"))
+    oracle = game.oracle("train")
     won: Attacks = defaultdict(list)
     lost: Attacks = defaultdict(list)
     asked: set[tuple[int, bytes]] = set()
     for turn in range(ROUNDS):
         if not (count := (probes + ROUNDS - 1 - turn) // ROUNDS):
             break
-        cases = focus.draw(count, rng)
+        cases = rng.choice(game.cases("train"), count)
         attacks = _promising_attacks(game, victim, cases, rng)
         fresh = []
         for i, (case, flips) in enumerate(zip(cases.tolist(), attacks, strict=True)):
@@ -63,7 +62,6 @@ def probe_graphs(game: Game, victim: ImitatedVictim, probes: int, rng: np.random
             break
         cases, attacks = cases[fresh], [attacks[i] for i in fresh]
         wins = oracle.won(cases, oracle.labels(cases, stack_flips(attacks)))
-        focus.record(cases, wins)
         for case, flips, has_won in zip(cases.tolist(), attacks, wins.tolist(), strict=True):
             (won if has_won else lost)[case].append(flips)
         share = (turn + 1) / sum(range(ROUNDS + 1))  # later rounds have more to learn from

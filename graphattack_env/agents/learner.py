@@ -34,7 +34,6 @@ class Settings(Checked):
 
 @dataclass(frozen=True)
 class EpisodeSettings(Settings):
-    focus: bool = True  # draw more of the cases that can be won and are still being lost
     credit: bool = True  # in the global task, reward each move for the nodes that it brings down
 
 
@@ -76,13 +75,7 @@ class EpisodeLearner(Learner):
 
     def playground_of(self, game: Game) -> Playground:
         settings = self.settings
-        return Playground(
-            game,
-            settings.parallel,
-            focus=settings.focus,
-            credit=settings.credit,
-            teacher=self.teacher,
-        )
+        return Playground(game, settings.parallel, credit=settings.credit, teacher=self.teacher)
 
     def round(self, progress: float, rng: np.random.Generator) -> Round:
         played = self.playground.play(lambda states: self.explore(states, progress, rng), rng)

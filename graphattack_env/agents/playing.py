@@ -9,7 +9,6 @@ from gymnasium.vector import AutoresetMode
 
 from graphattack_env.agents.credit import credit
 from graphattack_env.agents.encoder import ILLEGAL
-from graphattack_env.agents.focus import Focus
 from graphattack_env.agents.states import State, unpad
 from graphattack_env.envs.game import Game
 from graphattack_env.envs.vector import GameVectorEnv
@@ -39,9 +38,8 @@ class Played(NamedTuple):
 class Playground:
     """The training cases of one game."""
 
-    def __init__(self, game: Game, parallel: int, *, focus: bool, credit: bool, teacher: int):
+    def __init__(self, game: Game, parallel: int, *, credit: bool, teacher: int):
         self.envs = GameVectorEnv(game, parallel, "train", AutoresetMode.DISABLED, copy=False)
-        self.focus = Focus(self.envs.cases) if focus else None
         is_global = game.threat.task.is_global
         self.shares_credit = credit and is_global and game.has_usual_rewards
         self.teacher = teacher if game.has_usual_rewards and not is_global else 0
@@ -49,8 +47,6 @@ class Playground:
     def play(self, score: Callable[[list[State]], np.ndarray], rng: np.random.Generator) -> Played:
         """One episode in each environment, by the picks with the highest scores."""
         envs, buffers = self.envs, self.envs.episodes.buffers
-        if self.focus is not None:
-            envs.cases = self.focus.draw(4 * envs.num_envs, rng)
         observation, info = envs.reset(seed=int(rng.integers(2**63)))
         episodes = [Episode(case, []) for case in buffers.targets.tolist()]
         live, taught = np.arange(envs.num_envs), np.zeros(envs.num_envs, bool)
@@ -72,8 +68,6 @@ class Playground:
                     episodes[e].steps[-1].rewards[0] += float(rewards[e])
             live = np.flatnonzero(~done)
         wins = info["is_success"] | taught
-        if self.focus is not None:
-            self.focus.record(buffers.targets, wins)
         episodes = [e._replace(won=won) for e, won in zip(episodes, wins.tolist(), strict=True)]
         if self.shares_credit:
             episodes = [

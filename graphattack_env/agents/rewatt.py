@@ -1,7 +1,7 @@
 """ReWatt (Ma et al. 2021): REINFORCE on a graph network with one head for each pick.
 
-`PAPER` is the published algorithm. The defaults add a learned baseline, a bonus for entropy, a
-focus and a beam. Both use this package's encoder and columns, and pick the kept end first.
+`PAPER` is the published algorithm. The defaults add a learned baseline, a bonus for entropy and a
+beam. Both use this package's encoder and columns, and pick the kept end first.
 """
 
 from dataclasses import dataclass
@@ -22,9 +22,7 @@ class ReWattSettings(EpisodeSettings):
     baseline: bool = True  # subtract a learned value from each return
 
 
-PAPER = ReWattSettings(
-    entropy=0.0, baseline=False, beam=1, focus=False, credit=False, probes=0, shortlist=0
-)
+PAPER = ReWattSettings(entropy=0.0, baseline=False, beam=1, credit=False, probes=0, shortlist=0)
 
 
 class ReWatt(EpisodeLearner):

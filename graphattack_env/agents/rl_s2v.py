@@ -36,7 +36,6 @@ PAPER = RLS2VSettings(
     teacher=0,
     target_network=True,
     beam=1,
-    focus=False,
     credit=False,
     probes=0,
     shortlist=0,
