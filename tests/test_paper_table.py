@@ -48,7 +48,7 @@ def cells_of(markdown):
 
 
 def table_of(entries, **sides):
-    return paper_table("Title", "", entries, Layout(**sides))
+    return paper_table("Title", entries, Layout(**sides))
 
 
 def test_by_default_it_has_the_worst_case_of_each_defense_at_each_budget(results, folder):
@@ -56,7 +56,9 @@ def test_by_default_it_has_the_worst_case_of_each_defense_at_each_budget(results
     heading, *rows = cells_of(markdown)
     assert heading == ["Defense", "Clean", "1 move", "Two"]
     assert [row[0] for row in rows] == ["Plain", r"Ours \[\$x^2\$\]", "MLP, no edges"]
+    assert "on the test split" in markdown
     assert "Data set: Small. Victim: gcn:epochs=30." in markdown
+    assert "A new edge joins nodes at most 2 hops apart." in markdown
     for column, budget in ((2, 1), (3, 2)):
         cells = results.cells.query(f"budget == {budget} and attack == 'Auto'")
         seeds = 100 * cells.worst_case_accuracy.to_numpy().reshape(2, 2)
@@ -109,7 +111,7 @@ def test_among_attacks_the_strongest_is_bold_and_any_axes_may_be_chosen(results)
 def test_it_compiles_and_fits_the_page(results, folder, tmp_path):
     layered = table_of(results.entries, rows=["budget", "victim"], columns=["attack", "defense"])
     tables = (folder / "table.tex").read_text("utf-8") + as_latex(layered)
-    page = r"\documentclass{article}\usepackage[margin=1in]{geometry}\usepackage{booktabs}"
+    page = r"\documentclass{article}\usepackage{booktabs,graphicx}"
     (tmp_path / "paper.tex").write_text(
         rf"{page}\begin{{document}}{tables}\end{{document}}", "utf-8"
     )

@@ -12,7 +12,7 @@ from graphattack_env.evaluation.entry import DONE, REFUSED, Entry, grouped, repo
 from graphattack_env.evaluation.layout import MODEL, Layout
 from graphattack_env.evaluation.summary import half_interval
 from graphattack_env.evaluation.verdicts import is_adaptive, worst_case
-from graphattack_env.evaluation.words import budget_in_words
+from graphattack_env.evaluation.words import NO_SPLIT, budget_in_words
 
 CLEAN = "clean"  # in place of a budget
 MLP = "MLP, no edges"
@@ -45,7 +45,7 @@ class PaperTable(NamedTuple):
     caption: str
 
 
-def paper_table(title: str, threat: str, entries: list[Entry], layout: Layout) -> PaperTable:
+def paper_table(title: str, entries: list[Entry], layout: Layout) -> PaperTable:
     varied = {axis for axis in AXES if len(grouped(entries, [axis])) > 1}
     rows, columns = layout.sides(varied)
     axes = [*rows, *columns]
@@ -69,7 +69,7 @@ def paper_table(title: str, threat: str, entries: list[Entry], layout: Layout) -
     if "attack" in varied and "attack" not in axes:
         attacks = ", ".join(dict.fromkeys(entry.attack for entry in entries))
         facts.append(f"For each case, the worst of the attacks: {attacks}.")
-    sentences = [title.rstrip(".") + ".", _what_is_shown(entries), *facts, threat and f"{threat}."]
+    sentences = [title.rstrip(".") + ".", _what_is_shown(entries), *facts, _threat(entries)]
     return PaperTable(
         corner=[HEADINGS[axis] for axis in rows],
         columns=[names(key, columns) or ["Accuracy"] for key in column_keys],
@@ -174,10 +174,17 @@ def _name(axis: str, value: Any, layout: Layout) -> str:
 
 def _what_is_shown(entries: list[Entry]) -> str:
     seeds, reports = len({entry.seed for entry in entries}), reports_of(entries)
-    cases = f" on {reports[0].wording.counted()}" if reports else ""
+    split = reports[0].split if reports else NO_SPLIT
+    cases = "" if split == NO_SPLIT else f" on the {split} split"
     mean = f": the mean of {seeds} seeds ± half of its 95% interval" if seeds > 1 else ""
     shares = any(isinstance(entry.budget, float) for entry in entries)
     return f"Accuracy in percent{cases}{mean}." + " Budgets in % are shares of the edges." * shares
+
+
+def _threat(entries: list[Entry]) -> str:
+    """Data sets may differ in it, as in their thresholds."""
+    threats = (r.wording.threat_in_words(with_feedback=False) for r in reports_of(entries))
+    return " Or: ".join(dict.fromkeys(threats))
 
 
 def _legend(scores: dict[Key, Score], varied: set[str]) -> list[str]:

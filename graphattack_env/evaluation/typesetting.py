@@ -19,12 +19,13 @@ def as_markdown(table: PaperTable) -> str:
 
 
 def as_latex(table: PaperTable) -> str:
-    """A whole float, for `\\input`. It needs the package booktabs."""
+    """A whole float, for `\\input`. It needs the packages booktabs and graphicx."""
     lines = [
         r"\begin{table}",
         r"\centering\small\setlength{\tabcolsep}{4pt}",
         r"\caption{" + latex_text(table.caption) + "}",
         r"\smallskip",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",  # only ever smaller
         r"\begin{tabular}{" + "l" * len(table.corner) + "c" * len(table.columns) + "}",
         r"\toprule",
         *_latex_headings(table),
@@ -34,7 +35,7 @@ def as_latex(table: PaperTable) -> str:
             lines.append(r"\midrule")
         scores = table.rows[place][1]
         lines.append(_latex_row([*map(latex_text, names), *map(_latex_score, scores)]))
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", r"\end{table}"]) + "\n"
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}}", r"\end{table}"]) + "\n"
 
 
 def _without_repeats(table: PaperTable) -> list[list[str]]:

@@ -78,7 +78,7 @@ class Folder:
             write_csv(results.cells, self.path / "cells.csv")
             write_text(self.path / "details.md", grid.markdown(results.threat()))
             write_text(self.path / "details.tex", grid.latex(results.threat()))
-            table = paper_table(title, results.threat(), results.entries, layout)
+            table = paper_table(title, results.entries, layout)
             write_text(self.path / "table.md", as_markdown(table))
             write_text(self.path / "table.tex", as_latex(table))
             write_figures(self.path / "figures", results)
