@@ -84,6 +84,7 @@ def test_the_guide_to_molecules(guide):
     assert {"C", "H"} <= {text.get_text() for text in case.plot().axes[0].texts}
 
 
+@pytest.mark.slow
 def test_the_guide_to_fraud(guide):
     names = guide("fraud")
     for report in (names["together"]["gradient"], names["alone"]):
@@ -96,6 +97,7 @@ def test_the_guide_to_directed_graphs(guide):
     assert all(report.exact and report.successes for report in reports.values())
 
 
+@pytest.mark.slow
 def test_the_guide_to_recommendation(guide):
     chance, learnt, optimum = (report.successes for report in guide("recommendation")["table"])
     assert learnt - chance >= 0.6 * (optimum - chance) > 0
