@@ -66,22 +66,7 @@ TABLES = {
         *("random", "random-search:max_queries=10", "pretrained"),
         *("rl-s2v:shortlist=0", "rl-s2v", "rl-s2v:max_queries=10", "gradient"),
     ),
-    "mutag": shares(
-        "mutag",
-        {"MUTAG": {}},
-        *("random", "random-search:max_queries=10", "ppo:episodes=50000"),
-        *("rewatt", "rewatt:max_queries=10", "rl-s2v", "rl-s2v:max_queries=10", "gradient"),
-    ),
-    "components": shares(
-        "components-large",
-        {
-            "15 to 20 nodes, 2 rounds": {"study": "components", "victim": "s2v:layers=2"},
-            "15 to 20 nodes": {"study": "components", "victim": "s2v:layers=3"},
-            "40 to 50 nodes": {"dataset": "40-50 nodes"},
-            "90 to 100 nodes": {"dataset": "90-100 nodes"},
-        },
-        *("random", "rl-s2v"),
-    ),
+    "components": shares("components-large", {"90 to 100 nodes": {}}, "random", "rl-s2v"),
     "social": Grid(
         {"study": "social"} | SUCCESS,
         budgets(1, 2, 3),
@@ -97,10 +82,6 @@ TABLES = {
         {"Success": {}},
         ablation("ablation", "rl-s2v", "rl-s2v:probes=0", "rl-s2v:beam=1", "rl-s2v:layers=2")
         | ablation("ablation-global", "rl-s2v", "rl-s2v:credit=false", "rl-s2v:layers=2")
-        | ablation(
-            "ablation-graphs",
-            *("rl-s2v:shortlist=0", "rl-s2v:shortlist=0,focus=false"),
-            "rl-s2v:shortlist=0,teacher=0",
-        ),
+        | ablation("ablation-links", "rl-s2v", "rl-s2v:teacher=0"),
     ),
 }
