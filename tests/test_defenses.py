@@ -127,6 +127,16 @@ def test_similarities():
     assert by_cosine(pairs).tolist() == [True, True, False, False, True]
 
 
+def test_weights_of_an_earlier_revision_are_not_reused(monkeypatch, tmp_path):
+    monkeypatch.setenv("GRAPHATTACK_CACHE", str(tmp_path))
+    counts = []
+    for revision in (1, 1, 2):
+        monkeypatch.setattr(DEFENSES["edge-drop"], "revision", revision)
+        make(victim="gcn:epochs=3", defense="edge-drop").reset()
+        counts.append(len(list(tmp_path.glob("victims/*.safetensors"))))
+    assert counts[0] == counts[1] < counts[2]
+
+
 def test_settings_are_in_the_result_and_key_the_cache():
     data = wordy_data()
     reports = {
@@ -195,7 +205,7 @@ def test_pro_gnn_needs_poisoning_in_either_order():
 def test_pa_gnn_learns_to_look_away_from_hostile_edges():
     from graphattack_env.victims.layers import attend
 
-    flips = ga.evaluate(make("GlobalEdgeFlip", budget=0.1, edits="add"), "dice").cases[0]
+    flips = ga.evaluate(make("GlobalEdgeFlip", budget=0.1, edits="add"), "metattack").cases[0]
     data, gaps = flips.to_pyg(), []
     for penalty in (0, 1):
         victim = make(defense=f"pa-gnn:steps=40,penalty={penalty}").unwrapped.problem.victim

@@ -148,4 +148,6 @@ def test_links_lead_somewhere(page):
         assert linked.exists()
         if heading:
             titles = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.M)
-            assert heading in [title.lower().replace("`", "").replace(" ", "-") for title in titles]
+            assert heading in [
+                re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles
+            ]

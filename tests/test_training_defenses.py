@@ -4,6 +4,8 @@ Its loss is checked on a fixed model. Then a victim that is trained with it is c
 control, on a planted graph where the choice of the best epoch does not drown the difference.
 """
 
+from types import SimpleNamespace
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -56,6 +58,7 @@ class Bench:
 
     def _ordinary_loss(self, model, step):
         self.graphs.append(step.adjacency)
+        self.last_step = step
         return cross_entropy(model, step)
 
     def loss(self):
@@ -99,6 +102,16 @@ def test_pgd_training_learns_from_a_harmful_graph_within_its_budget():
     assert attacked.abs().sum() <= 0.05 * edges.shape[1] * 1.001
 
 
+def test_pgd_training_labels_the_other_nodes_itself():
+    bench = Bench("pgd-training")
+    data = bench.data
+    bench.loss()
+    assert bench.last_step.rows.tolist() == list(range(data.num_nodes))
+    is_right = bench.last_step.labels == data.y
+    assert is_right[data.train_mask].all()
+    assert 0.7 < is_right[~data.train_mask].float().mean() < 1
+
+
 def test_pgd_training_withstands_pgd():
     """A node's own features suffice, so SAGE can learn not to trust its few neighbours."""
     data = two_communities(noise=0.3, degree=2, labelled=10)
@@ -129,6 +142,24 @@ def test_graph_at_penalises_disagreement_under_hostile_features():
         disagreement(bench.model, bench.data, bench.data.x), rel=0.3
     )
     assert hostile > still + 0.005 * (still - bench.clean)
+
+
+def test_graph_at_perturbs_in_proportion_to_the_features():
+    def norms_of_perturbation(scale):
+        problem = make().unwrapped.problem
+        x, seen = scale * ga.to_pyg(problem.dataset).x, []
+        model, setup = problem.victim.forms.layers, TrainingSetup(problem.dataset, x)
+        step = setup.node_steps(model)(problem.dataset.train)
+
+        def propagate(x, *others):
+            seen.append(x)
+            return model.propagate(x, *others)
+
+        as_defenses("graph-at")[0].loss(setup)(SimpleNamespace(propagate=propagate), step)
+        return (seen[1] - seen[0]).norm(dim=1) / seen[0].abs().sum(dim=1).mean()
+
+    for scale in (1, 0.01):
+        assert norms_of_perturbation(scale).max().item() == pytest.approx(0.01, rel=0.01)
 
 
 def test_graph_at_makes_neighbours_agree():

@@ -16,16 +16,18 @@ from graphattack_env.victims.training import Loss, Step, TrainingSetup
 
 @dataclass(frozen=True)
 class GraphAT(Training):
-    epsilon: Amount = 0.01  # the norm of each node's perturbation
+    epsilon: Amount = 0.01  # the norm of a node's perturbation, where rows sum to 1 on average
     beta: Amount = 1.0
     neighbours: Positive = 2  # sampled for each node
 
     name = "graph-at"
     needs: ClassVar[Needs] = FOR_NODES
+    revision = 2
 
     def loss(self, setup: TrainingSetup) -> Loss:
         graph, features = setup.dataset.graph, setup.x.to_dense()
         nodes = graph.degrees.nonzero()[0].repeat(self.neighbours)
+        norm = self.epsilon * features.abs().sum(dim=1).mean()
 
         def regularised(model: GraphModel, step: Step) -> Tensor:
             places = (torch.rand(len(nodes)).double().numpy() * graph.degrees[nodes]).astype(int)
@@ -39,7 +41,7 @@ class GraphAT(Training):
                 return total / max(1, len(nodes))
 
             (slope,) = torch.autograd.grad(divergence(logits), x)
-            hostile = features + self.epsilon * F.normalize(slope, dim=1, eps=1e-30)
+            hostile = features + norm * F.normalize(slope, dim=1, eps=1e-30)
             penalty = divergence(step._replace(x=hostile).logits(model))
             return setup.loss(model, step) + self.beta * penalty
 

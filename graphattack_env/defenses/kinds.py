@@ -32,6 +32,7 @@ class Defense(Checked):
     needs_built_in = False  # it cannot serve the user's own model
     ignores_edits = False  # it answers from the graph that it was trained on, whatever it is given
     cacheable = True  # its settings and our code say all that it does
+    revision = 1  # raise it when the same settings train other weights, so that none are reused
 
     def candidates(self, dataset: Dataset) -> list[Any]:
         """Definite versions of this defense. Validation accuracy chooses among them."""

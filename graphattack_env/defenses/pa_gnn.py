@@ -1,7 +1,8 @@
 """PA-GNN (Tang et al. 2020): a GAT that has learnt to give hostile edges little attention.
 
 It learns that on clean graphs which Metattack has poisoned, by first-order MAML, and is then tuned
-on the real graph. Without `graphs`, parts of the training graph stand in for the clean ones.
+on the real graph. Without `graphs`, parts of the training graph stand in for the clean ones,
+with the training labels alone. They may be poisoned already, so expect no more than from a GAT.
 """
 
 import copy
@@ -15,7 +16,7 @@ from torch import Tensor
 from torch_geometric.nn import GATConv
 
 from graphattack_env.attacks.metattack import Metattack
-from graphattack_env.attacks.surrogate import Surrogate, twice
+from graphattack_env.attacks.surrogate import Surrogate
 from graphattack_env.core.progress import track
 from graphattack_env.core.settings import Amount, Positive
 from graphattack_env.core.traits import Mismatch
@@ -54,6 +55,7 @@ class PAGNN(Design):
     name = "pa-gnn"
     replaces = ("gcn", "gat")
     adversarial = True
+    revision = 2
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -94,7 +96,7 @@ class PAGNN(Design):
         gap = (clean.mean() - hostile.mean()).clamp(max=self.margin) if len(hostile) else 0
         labelled = nodes & (task.labels >= 0)
         error = F.cross_entropy(logits[labelled], task.labels[labelled], reduction="sum")
-        return error / labelled.sum().clamp(min=1) - self.penalty * gap
+        return error - self.penalty * gap
 
     def _clean(self, dataset: Dataset, rng: np.random.Generator) -> list[Dataset]:
         if self.graphs:
@@ -106,9 +108,6 @@ class PAGNN(Design):
             return given
         known = replace(dataset, y=np.full_like(dataset.y, -1))
         known.y[dataset.train] = dataset.y[dataset.train]
-        surrogate = Surrogate(known, rng)
-        guessed = twice(surrogate.clean, surrogate.x @ surrogate.fit(surrogate.inputs)).argmax(1)
-        known = replace(known, y=np.where(known.y < 0, guessed.numpy(), known.y))
         return [known.among(_region(known, rng)) for _ in range(PARTS)]
 
 

@@ -1,9 +1,9 @@
 """Pro-GNN (Jin et al. 2020): learn a sparse, low-rank, smooth graph S together with a GCN.
 
-The distance to A is squared, as in the paper; the authors' code leaves the square out, so its
-weight for smoothing does not carry over. S stays symmetric, so the nuclear norm needs an
-eigendecomposition and no SVD. That is the largest cost, so the shrinkage of `period` epochs is
-applied at once. The other gradients are in closed form. The best epoch on validation is kept.
+The authors' code does not square the distance to A: its pull stays bounded, so the shrinkage
+adds up over the epochs. S stays symmetric, so the nuclear norm needs an eigendecomposition and no
+SVD. That is the largest cost, so the shrinkage of `period` epochs is applied at once. The other
+gradients are in closed form. The best epoch on validation is kept.
 """
 
 import copy
@@ -25,7 +25,7 @@ from graphattack_env.victims.tape import Tape
 from graphattack_env.victims.training import TrainingSetup
 
 MOST_NODES = 10_000
-INNER_STEPS, MOMENTUM, PATIENCE = 2, 0.9, 20
+INNER_STEPS, MOMENTUM, PATIENCE = 2, 0.9, 40
 
 
 @dataclass(frozen=True)
@@ -71,22 +71,32 @@ class ProGNN(Design):
     nuclear: Amount = 1.5
     smoothing: Amount | Literal["auto"] = "auto"
     rate: Amount = 0.01  # for S
-    gcn_rate: Amount = 0.01
-    epochs: Positive = 100
-    period: Positive = 10
+    gcn_rate: Amount = 5e-4
+    epochs: Positive = 200
+    period: Positive = 20
+    squared: bool = False  # the distance to A, as in the paper's equations
 
     name = "pro-gnn"
     needs: ClassVar[Needs] = {**FOR_NODES, Trait.RETRAINING: "wrappers.Poisoned or poisoned=True"}
     ignores_edits = True
+    revision = 2
 
     def candidates(self, dataset: Dataset) -> list["ProGNN"]:
         if dataset.graph.num_nodes > MOST_NODES:
             raise Mismatch(f"pro-gnn is dense, and its limit is {MOST_NODES:,} nodes; use jaccard")
         if self.smoothing != AUTO:
             return [self]
-        # Slowly for a nearly clean graph, and with a heavy hand for a badly poisoned one.
-        slow = replace(self, rate=self.rate / 4, gcn_rate=self.gcn_rate / 4, period=2 * self.period)
-        return [replace(slow, smoothing=0.1), replace(self, smoothing=13.0)]
+        authors = replace(self, smoothing=1e-3)
+        # Their slow rate suits Cora's many features, but leaves other GCNs half trained.
+        brisk = replace(
+            authors,
+            gcn_rate=20 * self.gcn_rate,
+            epochs=1 + self.epochs // 3,
+            period=1 + self.period // 2,
+        )
+        # The features redraw a badly poisoned graph, and the square keeps some of the given one.
+        heavy = replace(brisk, smoothing=13.0, squared=True)
+        return [authors, brisk, heavy]
 
     def build(self, dataset: Dataset) -> GraphModel:
         return LearntGraphGCN(dataset)
@@ -110,7 +120,8 @@ class ProGNN(Design):
             left, right, _ = tape.backward(loss, next(model.parameters()))[1].terms[0]
             both = torch.cat([left, right], dim=1)
             speed.addmm_(both, both.roll(left.shape[1], dims=1).T, beta=MOMENTUM, alpha=0.5)
-            speed.add_(s, alpha=2).sub_(given, alpha=2)
+            torch.sub(s, given, out=spare)
+            speed.add_(spare, alpha=2 if self.squared else 1 / (float(spare.norm()) + 1e-12))
             speed.add_(smoothness_gradient(s, gram, spare), alpha=float(self.smoothing))
             s.add_(speed, alpha=-self.rate)
             if epoch % self.period == 0:
