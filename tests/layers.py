@@ -43,14 +43,18 @@ class Stack(nn.Module):
 
 
 def dense(edge_index, nodes):
-    matrix = torch.zeros(nodes, nodes)
+    matrix = torch.zeros(nodes, nodes, device=edge_index.device)
     matrix[edge_index[0], edge_index[1]] = 1
     return matrix
 
 
 def sparse(edge_index, nodes):
-    ones = torch.ones(edge_index.size(1))
+    ones = torch.ones(edge_index.size(1), device=edge_index.device)
     return torch.sparse_coo_tensor(edge_index, ones, (nodes, nodes), check_invariants=False)
+
+
+def loops(h):
+    return torch.eye(len(h), device=h.device)
 
 
 def degrees(h, edge_index):
@@ -58,13 +62,13 @@ def degrees(h, edge_index):
 
 
 def dense_gcn(_, h, edge_index):
-    matrix = dense(edge_index, len(h)) + torch.eye(len(h))
+    matrix = dense(edge_index, len(h)) + loops(h)
     scale = torch.diag(matrix.sum(1) ** -0.5)
     return scale @ matrix @ scale @ h
 
 
 def dense_attention(_, h, edge_index):
-    matrix, scores = dense(edge_index, len(h)) + torch.eye(len(h)), h[:, :1] + 2 * h[:, 1:2].T
+    matrix, scores = dense(edge_index, len(h)) + loops(h), h[:, :1] + 2 * h[:, 1:2].T
     return torch.where(matrix > 0, F.leaky_relu(scores), -9e15).softmax(1) @ h
 
 
@@ -92,7 +96,7 @@ def pruning(conv, h, edge_index):
 
 
 def in_slices(_, h, edge_index):
-    out = torch.empty(len(h), 2, WIDTH)
+    out = torch.empty(len(h), 2, WIDTH, device=h.device)
     out[:, 0], out[:, 1] = h, 0
     out[:, 1].index_add_(0, edge_index[1], h[edge_index[0]])
     return out.prod(1)
@@ -100,7 +104,7 @@ def in_slices(_, h, edge_index):
 
 def listed_attention(_, h, edge_index):
     """As pyGAT's sparse layer, which finds the edges in a dense matrix."""
-    matrix = 2 * dense(edge_index, len(h)) + torch.eye(len(h))
+    matrix = 2 * dense(edge_index, len(h)) + loops(h)
     rows, columns = matrix.nonzero().t()
     weights = (matrix[rows, columns] * -(h[rows, 0] + h[columns, 1]).abs()).exp()[:, None]
     return utils.scatter(weights * h[columns], rows, 0, len(h)) / utils.scatter(
@@ -109,7 +113,7 @@ def listed_attention(_, h, edge_index):
 
 
 def sparse_with_loops(conv, h, edge_index):
-    matrix = (sparse(edge_index, len(h)) + 0.5 * torch.eye(len(h)).to_sparse()).coalesce()
+    matrix = (sparse(edge_index, len(h)) + 0.5 * loops(h).to_sparse()).coalesce()
     return conv(h, matrix.indices(), matrix.values())
 
 

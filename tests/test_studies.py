@@ -18,6 +18,7 @@ from scipy import stats
 
 import graphattack_env as ga
 from graphattack_env.cli import main
+from graphattack_env.defenses.edge_drop import EdgeDrop
 from graphattack_env.studies import workers
 
 STORED = Path(__file__).parent / "stored"
@@ -235,6 +236,16 @@ def test_workers_stop_with_the_driver(tmp_path, stop):
             driver.kill()
     with FileLock(tmp_path / "worker.lock", timeout=10):
         pass
+
+
+def test_the_cells_of_a_defense_that_was_revised_run_again(tmp_path, in_process, monkeypatch):
+    text = f'{SMALL}victims = ["gcn:epochs=3"]\ndefenses = ["none", "edge-drop"]\n'
+    study, counts = write(tmp_path, text + 'attacks = ["none"]'), []
+    for revision in (1, 1, 2):
+        monkeypatch.setattr(EdgeDrop, "revision", revision)
+        assert not ga.run_study(study, tmp_path).failed
+        counts.append(len(list(tmp_path.glob("cells/*.json"))))
+    assert counts == [2, 2, 3]
 
 
 def test_a_rerun_does_only_what_changed(tmp_path, in_process):

@@ -92,6 +92,20 @@ def test_a_search_is_refused_from_the_measured_cost_of_its_queries(monkeypatch):
     assert ga.evaluate(env, "exhaustive:limit=1e9", targets=range(1, 301)).exact
 
 
+def test_a_search_is_not_refused_for_a_delay_that_a_whole_batch_shares(monkeypatch):
+    env = make(dataset=as_data(nx.star_graph(300), np.arange(301) % 2), victim="gcn:epochs=1")
+    clock, scores = [0.0], Victim.scores
+
+    def delayed(victim, targets, batch):
+        clock[0] += 0.05
+        return scores(victim, targets, batch)
+
+    monkeypatch.setattr(time, "perf_counter", lambda: clock[0])
+    monkeypatch.setattr(Victim, "scores", delayed)
+    env.unwrapped.problem.victim.pass_seconds = 1.0
+    assert ga.evaluate(env, "exhaustive", targets=range(1, 301)).exact
+
+
 def test_an_attack_that_makes_no_edit_is_flagged():
     def flagged(attack, **keywords):
         return "made no edit" in str(ga.evaluate(make(**keywords), attack, targets="sample:10"))

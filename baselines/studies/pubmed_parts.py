@@ -42,6 +42,7 @@ def target() -> Data:
 @dataclass(frozen=True)
 class WithCleanGraphs(PAGNN):
     graphs: Any = field(default_factory=lambda: parts()[1:], repr=False)
+    penalty: float = 1.0
 
 
 @dataclass(frozen=True)

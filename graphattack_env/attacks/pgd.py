@@ -148,7 +148,7 @@ def project(values: np.ndarray, budget: int, most: int) -> np.ndarray:
 
 
 def _ranked(state: np.ndarray) -> np.ndarray:
-    active = np.flatnonzero(state)
+    active = np.flatnonzero(state != 0)
     return active[np.argsort(-state[active], kind="stable")]
 
 

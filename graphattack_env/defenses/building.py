@@ -96,7 +96,7 @@ class Building(Recipe):
             if keep and is_known and self.folder is not None:  # a study's cells share the weights
                 key = (self.code, self.victim.name, str(self), self._hides_test_nodes, seed)
                 data = (dataset.digest, dataset.graph.arcs_digest, self.device.type)
-                train_once(base, train, self.folder, *key, *self._revisions, *data)
+                train_once(base, train, self.folder, *key, *self.revisions, *data)
             else:
                 train()
         return Model.of_ours(module.eval().requires_grad_(False), dataset)

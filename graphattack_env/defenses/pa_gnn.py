@@ -7,7 +7,7 @@ with the training labels alone. They may be poisoned already, so expect no more 
 
 import copy
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -23,7 +23,7 @@ from graphattack_env.core.traits import Mismatch
 from graphattack_env.data.dataset import Dataset
 from graphattack_env.data.load import load_dataset
 from graphattack_env.data.tensors import feature_tensor
-from graphattack_env.defenses.kinds import Design
+from graphattack_env.defenses.kinds import AUTO, Design
 from graphattack_env.goals.classes import Misclassify
 from graphattack_env.tasks.all_nodes import AllNodesTask
 from graphattack_env.threats.threat import Threat
@@ -32,6 +32,7 @@ from graphattack_env.victims.network import Network
 from graphattack_env.victims.operators import EdgeOperator, GraphModel, compact
 from graphattack_env.victims.training import TrainingSetup, train_on_nodes
 
+PENALTIES = (1.0, 0.0)  # the paper's, and none for data on which that costs accuracy
 HEADS, WIDTH = 8, 16
 PARTS, PART_NODES, POISON = 4, 600, 0.1
 INNER_STEPS, INNER_RATE, META_RATE = 5, 0.01, 0.005
@@ -47,7 +48,7 @@ class MetaTask(NamedTuple):
 
 @dataclass(frozen=True)
 class PAGNN(Design):
-    penalty: Amount = 1.0
+    penalty: Amount | Literal["auto"] = "auto"
     margin: Amount = 200.0
     steps: Positive = 200
     graphs: Any = field(default=(), repr=False)  # with the same features and classes
@@ -60,6 +61,11 @@ class PAGNN(Design):
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "cacheable", not self.graphs)
+
+    def candidates(self, dataset: Dataset) -> list[Any]:
+        if self.penalty != AUTO:
+            return [self]
+        return [replace(self, penalty=penalty) for penalty in PENALTIES]
 
     def build(self, dataset: Dataset) -> GraphModel:
         first = GATConv(dataset.x.shape[1], WIDTH, HEADS)
@@ -96,7 +102,7 @@ class PAGNN(Design):
         gap = (clean.mean() - hostile.mean()).clamp(max=self.margin) if len(hostile) else 0
         labelled = nodes & (task.labels >= 0)
         error = F.cross_entropy(logits[labelled], task.labels[labelled], reduction="sum")
-        return error - self.penalty * gap
+        return error - float(self.penalty) * gap
 
     def _clean(self, dataset: Dataset, rng: np.random.Generator) -> list[Dataset]:
         if self.graphs:

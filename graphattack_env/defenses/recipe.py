@@ -175,7 +175,7 @@ class Recipe:
             cacheable = all(defense.cacheable and defense.is_ours for defense in self.defenses)
             if keep and cacheable and self.is_built_in:
                 key = self._built_in(dataset).cache_key(str(self), self._hides_test_nodes)
-                key = (*key, *self._revisions, dataset.digest, seed, self.device.type)
+                key = (*key, *self.revisions, dataset.digest, seed, self.device.type)
                 key += () if dataset.graph.is_simple else (dataset.graph.arcs_digest,)
                 folder = self.folder or cache_folder("victims")
                 train_once(base, lambda: self._train(module, dataset), folder, *key)
@@ -206,7 +206,7 @@ class Recipe:
         return Purified(base, purifiers, factored)
 
     @property
-    def _revisions(self) -> list[tuple[str, int]]:
+    def revisions(self) -> list[tuple[str, int]]:
         """For a cache key."""
         return [(one.name, one.revision) for one in self.defenses if one.revision > 1]
 

@@ -13,6 +13,7 @@ from graphattack_env.threats.threat import Threat
 
 MOST_SECONDS = 30 * 60
 SAMPLED_CASES, SAMPLED_QUERIES, SECONDS_A_CASE = 12, 512, 0.02
+LONGEST_BATCH = 0.1  # in seconds, after which no larger one is tried
 ADVICE = "Lower the budget, radius or hops, attack fewer targets, or say 'exhaustive:limit=N'"
 
 
@@ -77,7 +78,10 @@ def _count(context: AttackContext, limit: float) -> list[int]:
 def _seconds_a_query(
     threat: Threat, victim: StagedScorer, target: int, rng: np.random.Generator
 ) -> float:
-    """From ever larger batches of random perturbations, until one takes long enough to trust."""
+    """From ever larger batches of random perturbations, until one takes long enough to trust.
+
+    A call can take long whatever its size, as on a busy GPU. So it goes on while size still pays.
+    """
     moves, size = rng.permutation(threat.candidates(target, no_flips())), 1
     if not threat.order_matters:
         budget = min(int(threat.budgets[target]), len(moves))
@@ -88,7 +92,8 @@ def _seconds_a_query(
         started = time.perf_counter()
         victim.scores(np.full(size, target), batch)
         seconds = time.perf_counter() - started
+        size_pays = seconds / size < best / 2
         best, size = min(best, seconds / size), 8 * size
-        if seconds > SECONDS_A_CASE:
+        if seconds > (LONGEST_BATCH if size_pays else SECONDS_A_CASE):
             break
     return best

@@ -88,7 +88,7 @@ class Poisoning(Stage):
         return dataset.with_split()
 
     def in_words(self) -> tuple[str, str]:
-        seeds = f"{self.runs} fresh seeds"
+        seeds = "a fresh seed" if self.runs == 1 else f"{self.runs} fresh seeds"
         return "poisoning", f"The victim is trained again on the edited graph, with {seeds}."
 
     def unit(self, cases: str) -> str:

@@ -182,7 +182,7 @@ class _Planner:
         parts += tuple(self.code(text) for text in functions if is_reference(text))
         if graph.arcs_digest or keywords.allow:  # which may read any value of an arc
             parts = (*parts, data.graph.arcs_digest)
-        return problem, content_hash(setting.row.name, *parts)
+        return problem, content_hash(setting.row.name, *parts, *recipe.revisions)
 
     def _attack(self, problem: Problem, source: Source, entry: Entry) -> tuple[Any, Any, Any]:
         """The attack, its cap on queries, and what tells it from any other."""

@@ -18,6 +18,10 @@ WORKER_ENV = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
+    # glibc then keeps freed tensors for reuse. That spares the page faults of each pass, and makes
+    # `auto` against `gnnguard` on Cora 2.5 times as fast.
+    "MALLOC_MMAP_THRESHOLD_": "500000000",
+    "MALLOC_TRIM_THRESHOLD_": "500000000",
     # Or loky would restart a worker that grows by 300 MB, as it does when it loads a large graph.
     "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",
 }

@@ -12,6 +12,8 @@ import torch
 from torch import Tensor
 
 PAIRS_A_PASS = 2**16
+THIN = 64  # columns of factors, up to which doubling them costs less than a transposition
+ROWS_IN_CACHE = 64  # of the matrix of all pairs
 
 
 class Attention(NamedTuple):
@@ -36,8 +38,11 @@ class PairGradients:
 
     def matrix(self) -> Tensor:
         """For a flip of each edge, which changes both of its arcs."""
-        total = self._of_all_arcs()
-        return total + total.T
+        (left, right, _), *gated = self.terms
+        if gated or left.shape[1] > THIN:
+            total = self._of_all_arcs()
+            return total + total.T
+        return torch.cat([left, right], dim=1) @ torch.cat([right, left], dim=1).T
 
     def _of_all_arcs(self) -> Tensor:
         """With a row for each sink."""
@@ -46,19 +51,21 @@ class PairGradients:
         nodes = torch.arange(len(total), device=total.device)
         for left, right, gate in gated:
             assert gate is not None
-            total += (left @ right.T).mul_(gate(nodes[:, None], nodes))
+            sinks = nodes[left.any(dim=1)]
+            for some in sinks.split(len(nodes) if total.is_cuda else ROWS_IN_CACHE):
+                total.index_add_(0, some, (left[some] @ right.T).mul_(gate(some[:, None], nodes)))
         return total
 
     def at(self, u: Tensor, v: Tensor) -> Tensor:
         nodes = len(self.terms[0].left)
         if 16 * len(u) > nodes**2:
-            return self.matrix()[u, v]
+            return _entries(self.matrix(), u, v)
         blocks = zip(u.split(PAIRS_A_PASS), v.split(PAIRS_A_PASS), strict=True)
         return torch.cat([self._one_way(a, b) + self._one_way(b, a) for a, b in blocks])
 
     def at_arcs(self, sources: Tensor, sinks: Tensor) -> Tensor:
         if 16 * len(sinks) > len(self.terms[0].left) ** 2:
-            return self._of_all_arcs()[sinks, sources]
+            return _entries(self._of_all_arcs(), sinks, sources)
         blocks = zip(sinks.split(PAIRS_A_PASS), sources.split(PAIRS_A_PASS), strict=True)
         return torch.cat([self._one_way(*block) for block in blocks])
 
@@ -68,6 +75,11 @@ class PairGradients:
             dots = torch.linalg.vecdot(left.index_select(0, sinks), right.index_select(0, sources))
             total += dots if gate is None else dots * gate(sinks, sources)
         return total
+
+
+def _entries(matrix: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    """`matrix[rows, columns]`, in half the time."""
+    return matrix.flatten().index_select(0, torch.add(columns, rows, alpha=matrix.shape[1]))
 
 
 @dataclass(frozen=True)

@@ -125,6 +125,7 @@ def _program(
     with (
         inference(list(model.modules)),
         _without_heuristics(),
+        _without_cudnn(),
         torch.no_grad(),
         Lookout(recorder) as lookout,
         recorder,
@@ -155,6 +156,16 @@ def _without_heuristics() -> Iterator[None]:
         yield
     finally:
         backend.use_segment_matmul = setting
+
+
+@contextmanager
+def _without_cudnn() -> Iterator[None]:
+    """Its recurrent layers are one opaque operation, which has no derivative in eval mode."""
+    setting, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.enabled = setting
 
 
 def _output(recorder: Recorder, scores: Tensor, rows: int) -> Value:

@@ -31,7 +31,7 @@ ALONG_DIM = {
     *("cat", "gather", "scatter", "scatter_add", "select", "slice", "slice_scatter", "sort"),
     *("split", "split_with_sizes", "topk", "unbind", "unsafe_split"),
 }
-BATCH_NORMS = {"_native_batch_norm_legit_no_training", "cudnn_batch_norm", "native_batch_norm"}
+BATCH_NORMS = {"_native_batch_norm_legit_no_training", "native_batch_norm"}
 
 
 class Axes(NamedTuple):
@@ -260,6 +260,14 @@ def _lstm(call: Call, lead: str, tensor: Tensor, axis: int) -> Axes | None:
     return Axes([1, 0, 0], lambda name, _: {"input": 1, "hx_": 0, "cx_": 0}.get(name))
 
 
+def _recurrent_cell(call: Call, lead: str, tensor: Tensor, axis: int) -> Axes | None:
+    """One step of a GRU or an LSTM, as a GPU takes it. The last result is scratch space."""
+    of_rows = ("input_gates", "hidden_gates", "hx", "cx")
+    if lead not in of_rows or axis != 0:
+        return None
+    return Axes([0] * (len(call.outputs) - 1), lambda name, _: 0 if name in of_rows else None)
+
+
 def single_index(call: Call) -> tuple[int, Tensor] | None:
     """The axis and the index of a look-up along one axis."""
     if call.name in ("index", "index_put"):
@@ -290,6 +298,7 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(("permute", "t", "transpose"), _permute),
     **dict.fromkeys(("addmm", "bmm", "mm", "mv"), _product),
     **dict.fromkeys(("embedding", "index", "index_select"), _look_up),
+    **dict.fromkeys(("_thnn_fused_gru_cell", "_thnn_fused_lstm_cell"), _recurrent_cell),
     "constant_pad_nd": _pad,
     "convolution": _convolution,
     "mkldnn_rnn_layer": _lstm,
