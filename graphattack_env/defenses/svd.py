@@ -17,6 +17,7 @@ from msgspec import Meta
 from scipy.sparse.linalg import eigsh
 from torch import Tensor
 
+from graphattack_env.core.blas import one_blas_thread
 from graphattack_env.core.settings import Positive, Share
 from graphattack_env.core.traits import Mismatch
 from graphattack_env.data.dataset import Dataset
@@ -90,7 +91,8 @@ class SVD(Purifier):
             values, vectors = np.linalg.eigh(matrix.toarray())
         elif matrix.nnz:
             start = np.random.default_rng(0).random(nodes)
-            values, vectors = eigsh(matrix, rank + 1, v0=start, tol=1e-8)
+            with one_blas_thread():
+                values, vectors = eigsh(matrix, rank + 1, v0=start, tol=1e-8)
         else:
             values, vectors = np.zeros(1), np.zeros((nodes, 1))
         # Equal sizes are kept or dropped together, or rounding would decide between them.

@@ -16,6 +16,7 @@ import scipy.optimize
 import scipy.sparse as sp
 from scipy.special import log_softmax
 
+from graphattack_env.core.blas import one_blas_thread
 from graphattack_env.core.flips import ARC, KIND
 from graphattack_env.core.graph import Graph
 from graphattack_env.core.jit import kernel
@@ -173,9 +174,10 @@ class Imitator:
             return loss, slopes.T.ravel() / unit + PENALTY * flat
 
         first = (shrink.undo(start.weights.T).T * unit).ravel().astype(float)
-        fit = scipy.optimize.minimize(
-            objective, first, jac=True, method="L-BFGS-B", options={"maxiter": STEPS}
-        )
+        with one_blas_thread():
+            fit = scipy.optimize.minimize(
+                objective, first, jac=True, method="L-BFGS-B", options={"maxiter": STEPS}
+            )
         weights = fit.x.reshape(-1, self.classes).astype(np.float32) / unit
         return float(fit.fun), start._replace(weights=shrink(weights.T).T)
 

@@ -10,6 +10,7 @@ import scipy.optimize
 import scipy.sparse as sp
 from scipy.special import expit
 
+from graphattack_env.core.blas import one_blas_thread
 from graphattack_env.core.jit import helper, intp
 from graphattack_env.core.threads import parallel
 from graphattack_env.core.walks import Adjacency, clean_degree, has_edge
@@ -186,9 +187,10 @@ def _fit_products(
         loss = np.logaddexp(0, np.where(linked, -logits, logits)).sum()
         return loss + PENALTY * flat[:-1] @ flat[:-1], np.append(slopes, errors.sum())
 
-    fit = scipy.optimize.minimize(
-        objective, np.append(start, 0), jac=True, method="L-BFGS-B", options={"maxiter": STEPS}
-    )
+    with one_blas_thread():
+        fit = scipy.optimize.minimize(
+            objective, np.append(start, 0), jac=True, method="L-BFGS-B", options={"maxiter": STEPS}
+        )
     return fit.x[:-1].reshape(start.shape).astype(np.float32), float(fit.x[-1])
 
 

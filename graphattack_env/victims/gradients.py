@@ -181,7 +181,7 @@ class Relaxed:
 
     def steepest(self, slopes: np.ndarray) -> np.ndarray:
         """Marks the steepest edge flip of each attacked node, and the pairs that touch none."""
-        marked, (u, v) = np.empty(len(slopes), bool), self.ends.cpu().numpy()
+        marked, (u, v) = np.empty(len(slopes), bool), self.arcs.touched
         peaks = np.full(len(self.x), np.nan, np.float32)
         peaks[self.rows] = 0
         _mark_steepest(u, v, self.slots, slopes, peaks, marked)

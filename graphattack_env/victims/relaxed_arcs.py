@@ -33,10 +33,11 @@ class RelaxedArcs:
         self.slots = np.where(is_edge(flips), ABSENT, NO_EDGE).astype(np.int32)  # of each flip
         self.slots[self.is_removal] = slots[len(of_arcs) :]
         self.count, self.values = len(distinct), form.tensors(subgraph.values or {})
+        self.touched = np.ascontiguousarray(renumber(subgraph, touched.T))  # `ends`, for NumPy
         self.ends, self.edge_index, self.slots_of_arcs = (
             torch.as_tensor(np.ascontiguousarray(array), device=form.device)
             for array in (
-                renumber(subgraph, touched.T),
+                self.touched,
                 renumber(subgraph, subgraph.edge_index),
                 slots[: len(of_arcs)],
             )
