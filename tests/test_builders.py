@@ -66,7 +66,10 @@ def test_a_class_is_trained_for_each_data_set_and_seed():
             "white box",
             [],
         )
-    first, again, other = (victim_of(victim=build, victim_seed=seed).clean for seed in (0, 0, 1))
+    data = small_data()  # with its own split, which a seed would otherwise change too
+    first, again, other = (
+        victim_of(dataset=data, victim=build, victim_seed=seed).clean for seed in (0, 0, 1)
+    )
     assert np.array_equal(first, again)
     assert not np.allclose(first, other)
 

@@ -216,6 +216,16 @@ def test_pa_gnn_learns_to_look_away_from_hostile_edges():
     assert gaps[1] > gaps[0]
 
 
+def test_pa_gnn_keeps_its_penalty_only_if_that_validates_best():
+    def on_validation(defense):
+        report = ga.evaluate(make(defense=defense), "none", split="val")
+        return report.clean_accuracy, report.setting["defense"]
+
+    with_it, without = (on_validation(f"pa-gnn:penalty={one}") for one in (1.0, 0.0))
+    assert with_it[0] != without[0]
+    assert on_validation("pa-gnn") == max(with_it, without)
+
+
 @pytest.mark.parametrize("defense", ["jaccard", "svd", "edge-drop", upper_half, descend])
 def test_the_users_model_is_defended_and_left_alone(defense):
     model = fitted(Net(), small_data())

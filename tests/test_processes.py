@@ -14,8 +14,10 @@ from dataclasses import replace
 import numba
 import numpy as np
 import pytest
+import scipy.optimize
 import torch
 from kit import make
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import graphattack_env as ga
 from graphattack_env.attacks.random import random_flips
@@ -203,3 +205,21 @@ def test_the_named_gpu_is_seeded_and_not_the_current_one(monkeypatch):
     monkeypatch.setattr(torch.cuda, "manual_seed", lambda s: seeds.update({str(current[-1]): s}))
     with seeded(7, torch.device("cuda:1")):
         assert seeds == {"cuda:1": 7}
+
+
+def test_scipys_solvers_run_on_one_blas_thread(monkeypatch):
+    def blas_threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    seen, minimize = [], scipy.optimize.minimize
+
+    def watched(*arguments, **keywords):
+        seen.append(blas_threads())
+        return minimize(*arguments, **keywords)
+
+    monkeypatch.setattr(scipy.optimize, "minimize", watched)
+    with threadpool_limits(2, "blas"):
+        make()
+        assert blas_threads() == {2}
+    assert seen
+    assert all(threads == {1} for threads in seen)
