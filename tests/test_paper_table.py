@@ -5,7 +5,9 @@ import shutil
 import subprocess
 
 import numpy as np
+import pandas as pd
 import pytest
+from matplotlib.colors import to_hex
 from scipy import stats
 
 import graphattack_env as ga
@@ -66,6 +68,20 @@ def test_by_default_it_has_the_worst_case_of_each_defense_at_each_budget(results
             interval = stats.sem(values) * stats.t.ppf(0.975, 1)
             assert row[column].replace("*", "").startswith(f"{values.mean():.1f} ± {interval:.1f}")
             assert row[column].startswith("**") == (values.mean() == seeds.mean(axis=1).max())
+
+
+def test_the_page_leads_with_it_and_keeps_names_as_text(results, folder):
+    page = (folder / "report.html").read_text("utf-8")
+    first_table = page[page.index("<table>") : page.index("</table>")]
+    _, *rows = cells_of((folder / "table.md").read_text("utf-8"))
+    cells = re.findall(r'<td class="number">(.*)</td>', first_table)
+    expected = [cell for row in rows for cell in row[1:]]
+    assert [re.sub("</?strong>", "", cell) for cell in cells] == [
+        cell.replace("**", "") for cell in expected
+    ]
+    assert ["<strong>" in cell for cell in cells] == ["**" in cell for cell in expected]
+    assert "<td>Ours [$x^2$]</td>" in first_table
+    assert "50% of #1 &amp; more_. Accuracy" in page
 
 
 def test_both_bounds_are_shown(results):
@@ -153,3 +169,11 @@ def test_mistakes_are_named(tmp_path, text, message):
     (tmp_path / "study.toml").write_text(text)
     with pytest.raises(ValueError, match=message):
         dry_run(tmp_path / "study.toml", tmp_path)
+
+
+def test_a_dozen_defenses_get_curves_that_can_be_told_apart():
+    figures = {"budget": 1, "seed": 0, "clean_accuracy": 0.8, "worst_case_accuracy": 0.5}
+    cells = pd.DataFrame({"defense": list("abcdefghijkl"), "mlp_accuracy": None} | figures)
+    lines = accuracy_by_budget(cells, "").axes[0].get_lines()
+    looks = {(to_hex(line.get_color()), line.get_marker(), line.get_linestyle()) for line in lines}
+    assert len(looks) == 12

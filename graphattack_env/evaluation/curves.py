@@ -15,6 +15,7 @@ from graphattack_env.evaluation.report import Report
 from graphattack_env.evaluation.summary import half_interval
 
 MARKERS = "osD^v<>PX*"
+LINES = ("solid", "dotted", "dashdot")
 LONGEST_LABEL = 60
 
 
@@ -41,6 +42,12 @@ def _with_legend(figure: Figure) -> Figure:
 
 def _shortened(label: str) -> str:
     return label if len(label) <= LONGEST_LABEL else f"{label[: LONGEST_LABEL - 1]}…"
+
+
+def _style(index: int) -> dict[str, str]:
+    """Colours and markers repeat after ten curves, so the line changes then."""
+    cycle, place = divmod(index, len(MARKERS))
+    return {"color": f"C{place}", "marker": MARKERS[place], "linestyle": LINES[cycle % len(LINES)]}
 
 
 def _band(axes: Any, x: Any, seeds: Any, colour: str, step: str | None = None) -> None:
@@ -121,10 +128,9 @@ def accuracy_by_budget(cells: pd.DataFrame, title: str) -> Figure:
         points = {0: rows.groupby("seed").clean_accuracy.first()}
         for budget, same in rows.groupby("budget"):
             points[budget] = same.groupby("seed")[column].first()
-        colour, marker = f"C{index}", MARKERS[index % len(MARKERS)]
-        means = [seeds.mean() for seeds in points.values()]
-        axes.plot(list(points), means, color=colour, marker=marker, fillstyle="none", label=name)
-        _band(axes, list(points), points.values(), colour)
+        means, style = [seeds.mean() for seeds in points.values()], _style(index)
+        axes.plot(list(points), means, fillstyle="none", label=name, **style)
+        _band(axes, list(points), points.values(), style["color"])
     if cells.mlp_accuracy.notna().any():
         axes.axhline(cells.mlp_accuracy.mean(), color="0.3", ls="--", label="graph-blind MLP")
     if in_shares:

@@ -18,9 +18,11 @@ from graphattack_env.evaluation import curves
 from graphattack_env.evaluation.axes import SETTING_AXES
 from graphattack_env.evaluation.entry import Entry, grouped, reports_of, rival_groups
 from graphattack_env.evaluation.grid import Grid
+from graphattack_env.evaluation.paper_table import PaperTable
 from graphattack_env.evaluation.report import Report
 from graphattack_env.evaluation.results import Results
 from graphattack_env.evaluation.summary import on_one_scale
+from graphattack_env.evaluation.typesetting import for_page
 from graphattack_env.evaluation.words import budget_in_words
 
 MOST_PLOTS, MOST_CASES, MOST_FILES = 6, 4, 24
@@ -33,6 +35,7 @@ def write_page(
     with_graph: Callable[[Entry], Report | None],
     grid: Grid,
     classes: Grid | None = None,
+    paper: PaperTable | None = None,
 ) -> None:
     """`with_graph` gives an entry's report with the problem that its cases need to be drawn."""
     done = [entry for entry in results.entries if entry.report is not None]
@@ -49,6 +52,7 @@ def write_page(
         "threats": dict.fromkeys(report.wording.threat_in_words() for report in reports),
         "budgets": dict.fromkeys(budget_in_words(entry.budget) for entry in results.entries),
         "clean": reports[0].heading()[-1] if reports and one_setting else "",
+        "paper": None if paper is None else for_page(paper),
         "grid": grid,
         "classes": classes,
         "notes": results.notes(),

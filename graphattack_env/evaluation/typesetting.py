@@ -1,16 +1,16 @@
-"""A paper's table in Markdown and in LaTeX."""
+"""A paper's table in Markdown, in LaTeX and for a page."""
 
 import math
 from itertools import groupby
+from typing import Any
 
 from graphattack_env.evaluation.grid import latex_text, markdown_text
 from graphattack_env.evaluation.paper_table import PaperTable, Score
 
 
 def as_markdown(table: PaperTable) -> str:
-    headings = [*table.corner, *(", ".join(levels) for levels in table.columns)]
     lines = [
-        _markdown_row([markdown_text(heading) for heading in headings]),
+        _markdown_row([markdown_text(heading) for heading in _flat_headings(table)]),
         "|---" * len(table.corner) + "|--:" * len(table.columns) + "|",
     ]
     for names, (_, scores) in zip(_without_repeats(table), table.rows, strict=True):
@@ -36,6 +36,20 @@ def as_latex(table: PaperTable) -> str:
         scores = table.rows[place][1]
         lines.append(_latex_row([*map(latex_text, names), *map(_latex_score, scores)]))
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}}", r"\end{table}"]) + "\n"
+
+
+def for_page(table: PaperTable) -> dict[str, Any]:
+    """Plain text for the macro `paper_table`. Each score comes with whether it is the best."""
+    rows = [
+        (names, [(_plain_score(score), score.is_best) for score in scores])
+        for names, (_, scores) in zip(_without_repeats(table), table.rows, strict=True)
+    ]
+    headings, labels = _flat_headings(table), len(table.corner)
+    return {"headings": headings, "labels": labels, "rows": rows, "caption": table.caption}
+
+
+def _flat_headings(table: PaperTable) -> list[str]:
+    return [*table.corner, *(", ".join(levels) for levels in table.columns)]
 
 
 def _without_repeats(table: PaperTable) -> list[list[str]]:
@@ -66,9 +80,13 @@ def _latex_headings(table: PaperTable) -> list[str]:
 
 
 def _markdown_score(score: Score) -> str:
+    return _plain_score(score, around_mean="**" if score.is_best else "")
+
+
+def _plain_score(score: Score, around_mean: str = "") -> str:
     if math.isnan(score.mean):
         return score.status
-    mean = f"**{score.mean:.1f}**" if score.is_best else f"{score.mean:.1f}"
+    mean = f"{around_mean}{score.mean:.1f}{around_mean}"
     interval = "" if math.isnan(score.interval) else f" ± {score.interval:.1f}"
     return mean + interval + "†" * score.lacks_adaptive_attack + _remarks(score)
 

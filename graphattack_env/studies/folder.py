@@ -82,7 +82,7 @@ class Folder:
             write_text(self.path / "table.md", as_markdown(table))
             write_text(self.path / "table.tex", as_latex(table))
             write_figures(self.path / "figures", results)
-            write_page(self.path / "report.html", results, with_graph, grid)
+            write_page(self.path / "report.html", results, with_graph, grid, paper=table)
         return results
 
     def _filled(self, key: str, entry: Entry) -> Entry:
