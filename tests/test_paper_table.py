@@ -59,6 +59,7 @@ def test_by_default_it_has_the_worst_case_of_each_defense_at_each_budget(results
     assert heading == ["Defense", "Clean", "1 move", "Two"]
     assert [row[0] for row in rows] == ["Plain", r"Ours \[\$x^2\$\]", "MLP, no edges"]
     assert "on the test split" in markdown
+    assert "Cases judged: 20." in markdown
     assert "Data set: Small. Victim: gcn:epochs=30." in markdown
     assert "A new edge joins nodes at most 2 hops apart." in markdown
     for column, budget in ((2, 1), (3, 2)):

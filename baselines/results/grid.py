@@ -1,6 +1,6 @@
 """A table whose rows and columns each narrow a study's figures, down to one for each cell."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
@@ -21,11 +21,14 @@ class Grid:
     common: Choice
     columns: dict[str, Choice]
     rows: dict[str, Choice]
+    published: dict[str, list[float | None]] = field(default_factory=dict)  # by row, each column's
 
     def as_markdown(self) -> str:
         lines = [_line(["", *self.columns]), "|---|" + "--:|" * len(self.columns)]
         for name, row in self.rows.items():
             cells = [_cell(self.common | column | row) for column in self.columns.values()]
+            for place, figure in enumerate(self.published.get(name, [])):
+                cells[place] += "" if figure is None else f" ({figure:.1f})"
             lines.append(_line([name, *cells]))
         return "\n".join(lines)
 

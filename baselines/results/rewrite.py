@@ -8,14 +8,16 @@ import re
 import sys
 from pathlib import Path
 
+import agent_tables
+import baseline_tables
 import pandas as pd
 from grid import FIGURES, KEPT
-from tables import TABLES
 
 from graphattack_env.core.storage import write_text
 
 ROOT = Path(__file__).parents[2]
 PAGE = ROOT / "docs" / "results.md"
+TABLES = agent_tables.TABLES | baseline_tables.TABLES
 MARKED = re.compile(r"^<!-- table: (\S+) -->\n.*?^<!-- end -->$", re.S | re.M)
 
 

@@ -178,7 +178,12 @@ def _what_is_shown(entries: list[Entry]) -> str:
     cases = "" if split == NO_SPLIT else f" on the {split} split"
     mean = f": the mean of {seeds} seeds ± half of its 95% interval" if seeds > 1 else ""
     shares = any(isinstance(entry.budget, float) for entry in entries)
-    return f"Accuracy in percent{cases}{mean}." + " Budgets in % are shares of the edges." * shares
+    sentences = [f"Accuracy in percent{cases}{mean}."]
+    if counts := dict.fromkeys(f"{report.targets:,}" for report in reports):
+        sentences.append(f"Cases judged: {' or '.join(counts)}.")
+    if shares:
+        sentences.append("Budgets in % are shares of the edges.")
+    return " ".join(sentences)
 
 
 def _threat(entries: list[Entry]) -> str:

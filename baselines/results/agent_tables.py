@@ -1,4 +1,4 @@
-"""What each table of docs/results.md shows."""
+"""What the tables of the agents in docs/results.md show."""
 
 from grid import Choice, Grid
 
@@ -32,13 +32,6 @@ def ablation(study: str, *names: str) -> dict[str, Choice]:
     return {f"`{study}`: `{name}`": {"study": study, "attack": name} for name in names}
 
 
-def defended(study: str, defenses: dict[str, str]) -> Grid:
-    """Accuracy before and after the study's one attack."""
-    columns = {"Clean": {"figure": "clean_accuracy"}, "Attacked": ACCURACY}
-    return Grid({"study": study}, columns, {k: {"defense": v} for k, v in defenses.items()})
-
-
-CONTROLS = {"GCN": "none", "control": "edge-drop:rate=0"}
 TABLES = {
     "direct": shares(
         "direct",
@@ -78,19 +71,6 @@ TABLES = {
         {"study": "social"} | SUCCESS,
         budgets(1, 2, 3),
         attacks("random", "rewatt") | cost_of("rewatt"),
-    ),
-    "pgd-training": defended(
-        "pgd-training",
-        CONTROLS
-        | {
-            "`pgd-training`": "pgd-training",
-            "… also on the test nodes' predicted labels": "memorising.py:Memorising",
-            "… on those, with no attack in training": "memorising.py:WithoutAttack",
-        },
-    ),
-    "graph-at": defended("graph-at", CONTROLS | {"`graph-at`": "graph-at"}),
-    "pa-gnn": defended(
-        "pa-gnn", {"GAT": "none", "`pa-gnn:penalty=0`": "pa-gnn:penalty=0", "`pa-gnn`": "pa-gnn"}
     ),
     "links": shares(
         "links",
