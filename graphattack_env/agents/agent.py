@@ -45,7 +45,7 @@ class Agent:
     history: list[dict[str, float]] = field(default_factory=list)  # a row for each validation
     imitation: AnyImitation | None = None  # of the victim that it trained against
 
-    needs: ClassVar[Needs] = {Trait.EDGE_MOVES: "gradient"}
+    needs: ClassVar[Needs] = {Trait.PICKED_MOVES: "gradient"}
 
     @property
     def device(self) -> torch.device:

@@ -52,6 +52,7 @@ def settings_for(
             "under poisoning each episode trains the victim again; say how many episodes"
         )
     require("an agent", Agent.needs, threat.traits)
+    require(algorithm, ALGORITHMS[algorithm][0].needs, threat.traits)
     if not (moves := float(np.minimum(threat.budgets[cases], limits.moves).mean())):
         raise Mismatch("with a budget of 0 there is nothing to learn")
     has_shortlist = chosen.shortlist > 0 and has_graph_classes(threat)
@@ -66,7 +67,7 @@ def settings_for(
     changes: dict[str, Any] = {"probes": 0, "shortlist": 0}
     if has_shortlist:
         slots = np.minimum(np.diff(threat.graph.parts)[cases], limits.nodes).mean()
-        affordable = int(MOST_SLOTS / (slots * (threat.flips_per_move + 1)))
+        affordable = int(MOST_SLOTS / (slots * threat.move.picks))
         changes = {
             "probes": 0 if trainings_a_verdict else GRAPH_PROBES,
             "episodes": min(settings.episodes, affordable),

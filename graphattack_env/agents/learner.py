@@ -12,6 +12,7 @@ from graphattack_env.agents.encoder import Encoder
 from graphattack_env.agents.playing import Episode, Playground
 from graphattack_env.agents.states import State, collate
 from graphattack_env.core.settings import Amount, Checked, Count, Positive
+from graphattack_env.core.traits import Needs
 from graphattack_env.envs.game import Game
 
 NODES_AN_UPDATE = 16_000
@@ -45,6 +46,7 @@ class Round(NamedTuple):
 
 class Learner(ABC):
     ranks_by: ClassVar[str]  # see `Agent`
+    needs: ClassVar[Needs] = {}
     optimizer: torch.optim.Optimizer
 
     def __init__(self, game: Game, network: Encoder, settings: Any) -> None:

@@ -21,7 +21,7 @@ CHOICE = 4  # episodes that are played for each one that is asked about
 
 
 def can_probe(threat: Threat) -> bool:
-    return issubclass(threat.task.observer, ImitatingObserver) and Trait.CLASSES in threat.traits
+    return issubclass(threat.observer, ImitatingObserver) and Trait.CLASSES in threat.traits
 
 
 def imitating(game: Game, imitation: object) -> Game:

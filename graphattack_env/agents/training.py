@@ -54,7 +54,8 @@ def train(
     Args:
         env: An environment of this package. Training follows its wrappers of observations and of
             rewards, and refuses any other that may change an episode.
-        algorithm: "rl-s2v", "rewatt", "ppo", "rl-s2v-paper" or "rewatt-paper", in any environment.
+        algorithm: "rl-s2v", "rewatt", "ppo", "rl-s2v-paper" or "rewatt-paper", in any environment,
+            or "nipa" for injections.
         seed: Seeds the weights, the episodes and the exploration.
         out: A folder for the agent, the logs and a checkpoint, from which the same call resumes.
         device: Where the agent's network runs.

@@ -10,7 +10,8 @@ import numpy as np
 
 from graphattack_env.attacks.finding import Finding
 from graphattack_env.certificates.verifier import Verifier
-from graphattack_env.core.flips import no_flips
+from graphattack_env.core.flips import is_injection, no_flips
+from graphattack_env.core.injections import NewNodes
 from graphattack_env.core.settings import Checked
 from graphattack_env.core.traits import Needs, require
 from graphattack_env.data.dataset import Dataset
@@ -18,7 +19,8 @@ from graphattack_env.goals.goal import Goal
 from graphattack_env.tasks.task import Task
 from graphattack_env.threats.oracle import Oracle
 from graphattack_env.threats.threat import Threat
-from graphattack_env.victims.gradients import GAINS, Relaxed, WhiteBox
+from graphattack_env.victims.gradients import GAINS, Gain, Relaxed, WhiteBox
+from graphattack_env.victims.relaxed_injection import RelaxedInjection
 
 
 class Knowledge(StrEnum):
@@ -91,10 +93,14 @@ class AttackContext:
         targets = np.full(len(batch), target)
         outputs = self.white_box.outputs(self.task, targets, np.ascontiguousarray(batch))
         if outputs is None:
-            whole = np.arange(batch.shape[1])
-            return np.array([self.relax(target, flips).outcome(whole)[0] for flips in batch])
+            return np.array([self.outcome(target, flips)[0] for flips in batch])
         margins = self.goal.margins(outputs, self.oracle.clean_labels[self.task.at_stake(targets)])
         return -self.white_box.scale * margins.reshape(len(batch), -1).max(axis=1)
+
+    def outcome(self, target: int, flips: np.ndarray) -> tuple[float, bool]:
+        """The white box's gain under some flips, and whether every case has then fallen."""
+        relaxed = self.relax(target, flips)
+        return relaxed.outcome(np.arange(len(relaxed.slots)))
 
     def best_of_aims(
         self, attack: Callable[["AttackContext", int], np.ndarray], target: int
@@ -108,7 +114,7 @@ class AttackContext:
             flips = attack(replace(self, white_box=replace(self.white_box, goal=aim)), target)
             if not len(flips):
                 continue
-            gain, has_won = self.relax(target, flips).outcome(np.arange(len(flips)))
+            gain, has_won = self.outcome(target, flips)
             if has_won and not self.transfer:
                 return flips
             if gain > most:
@@ -119,12 +125,33 @@ class AttackContext:
         self, target: int, flips: np.ndarray, loss: str = "tanh", temperature: float = 1.0
     ) -> Relaxed:
         """The loss of a target over some flips, with the clean predictions as its labels."""
+        if not is_injection(flips).any():
+            return Relaxed(*self._loss(target, loss, temperature), flips)
+        nodes = self.threat.graph.num_nodes
+        new = NewNodes.of(flips, nodes)
+        features = new.features(self.data.x, flips)
+        return self.relax_new_nodes(target, new.pairs(nodes), features, loss, temperature)
+
+    def relax_new_nodes(
+        self,
+        target: int,
+        pairs: np.ndarray,
+        features: np.ndarray,
+        loss: str = "tanh",
+        temperature: float = 1.0,
+    ) -> RelaxedInjection:
+        """The same over the edges of some new nodes, and over their features."""
+        return RelaxedInjection(*self._loss(target, loss, temperature), pairs, features)
+
+    def _loss(
+        self, target: int, loss: str, temperature: float
+    ) -> tuple[WhiteBox, np.ndarray, np.ndarray, Gain]:
         assert self.white_box is not None
         white_box = replace(self.white_box, scale=self.white_box.scale / temperature)
         cases = self.at_stake(target)
         # Capping a margin moves effort to other nodes. Alone, it would only hide the gradient.
         gain = GAINS["margin" if len(cases) == 1 and loss != "ce" else loss]
-        return Relaxed(white_box, cases, self.oracle.clean_labels[cases], gain, flips)
+        return white_box, cases, self.oracle.clean_labels[cases], gain
 
 
 @dataclass(frozen=True)

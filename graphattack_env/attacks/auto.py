@@ -17,6 +17,7 @@ from graphattack_env.attacks.beam import Beam
 from graphattack_env.attacks.finding import Finding
 from graphattack_env.attacks.genetic import Genetic
 from graphattack_env.attacks.gradient import Gradient
+from graphattack_env.attacks.inject_gradient import InjectGradient
 from graphattack_env.attacks.members import (
     MOST_MOVES,
     BoundedMetattack,
@@ -67,6 +68,18 @@ FOR_POISONING: list[Step] = [  # a query is a training, so each member gets just
     Member(QuickMetattack(), Nettack(degree_test=False, cooccurrence_test=False)),
     Member(BoundedMetattack()),
 ]
+BY_INJECTION_GRADIENTS: list[Step] = [
+    Member(InjectGradient()),
+    Member(InjectGradient(similar=True)),
+]
+FOR_ONE_CASE_BY_INJECTION: list[Step] = [
+    Enumerate(share=0.05),
+    Climb(share=0.05),
+    *BY_INJECTION_GRADIENTS,
+    Member(Beam()),
+    Enumerate(share=1),
+    Member(QuickGenetic()),
+]
 
 
 @dataclass(frozen=True)
@@ -84,12 +97,15 @@ class Auto(Attack):
             yield self.advance(context, target, len(self.steps(context))).flips
 
     def steps(self, context: AttackContext) -> list[Step]:
+        traits = context.threat.traits
+        injects = Trait.NEW_NODES in traits
         if context.inside.retrains:
-            return FOR_POISONING
-        if Trait.ONE_TARGET not in context.task.traits:
-            return FOR_MANY_CASES
-        proofs = () if self.exhaustive else (Enumerate, Bound)
-        return [step for step in FOR_ONE_CASE if not isinstance(step, proofs)]
+            return BY_INJECTION_GRADIENTS if injects else FOR_POISONING
+        if Trait.ONE_TARGET not in traits:
+            return BY_INJECTION_GRADIENTS if injects else FOR_MANY_CASES
+        steps = FOR_ONE_CASE_BY_INJECTION if injects else FOR_ONE_CASE
+        can_prove = self.exhaustive and Trait.LISTED_MOVES in traits
+        return [step for step in steps if can_prove or not isinstance(step, Enumerate | Bound)]
 
     def advance(self, context: AttackContext, target: int, count: int) -> Finding:
         """Run those of the first `count` steps that a target still needs."""
@@ -122,7 +138,8 @@ class Auto(Attack):
         if count := len(unsettled) - len(finished):
             yield f"time ran out on {_cases(count)}, so the attacked figure may be far too high"
         if Trait.ONE_TARGET in context.task.traits and context.inside.verifier is None:
-            yield "there are no bounds for this victim, so only exhaustive search could certify"
+            cause = "new nodes" if Trait.NEW_NODES in context.threat.traits else "this victim"
+            yield f"there are no bounds for {cause}, so only exhaustive search could certify"
         if not context.inside.has_margins:
             yield "the victim returns labels alone, so auto had no margins to follow"
         sources = Counter(finding.source for finding in findings if finding.is_won)

@@ -32,7 +32,10 @@ class Exhaustive(Attack):
     name = "exhaustive"
     knowledge = Knowledge.BLACK_BOX
     exact = True
-    needs: ClassVar[Needs] = {Trait.ONE_TARGET: "pgd or prbcd"}
+    needs: ClassVar[Needs] = {
+        Trait.ONE_TARGET: "auto",
+        Trait.LISTED_MOVES: "inject-gradient",
+    }
 
     def __call__(self, context: AttackContext) -> Iterator[np.ndarray]:
         return (_attack(context, target) for target in context.targets)
@@ -45,12 +48,16 @@ def _attack(context: AttackContext, target: int) -> np.ndarray:
 
 def all_perturbations(threat: Threat, target: int) -> Iterator[np.ndarray]:
     """In batches, from the smallest to the largest."""
+    if (own := threat.move.enumeration(threat.rules, target)) is not None:
+        return _allowed(threat, target, _growing(own.batches))
     candidates = _sequences if threat.order_matters else _subsets
     return _allowed(threat, target, _growing(candidates(threat, target)))
 
 
 def count_perturbations(threat: Threat, target: int) -> int:
     """At most so many, or about so many where order matters. It stops at `ASTRONOMICAL`."""
+    if (own := threat.move.enumeration(threat.rules, target)) is not None:
+        return own.count_at_most
     moves, total = threat.count_candidates(target, no_flips()), 0
     for size in range(1, min(moves, threat.budgets[target]) + 1):
         total += math.perm(moves, size) if threat.order_matters else math.comb(moves, size)

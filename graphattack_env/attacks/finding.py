@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from graphattack_env.attacks.margins import harms
-from graphattack_env.core.flips import WIDTH, no_flips, unpad
+from graphattack_env.core.flips import is_value, no_flips, unpad
 from graphattack_env.threats.oracle import Oracle
 
 
@@ -35,7 +35,7 @@ class Finding:
     def take(self, other: "Finding") -> bool:
         """Keep its flips if they are better. Of two wins, that with fewer flips is."""
         if self.is_won:
-            is_better = other.is_won and len(other.flips) < len(self.flips)
+            is_better = other.is_won and _size(other.flips) < _size(self.flips)
         else:
             is_better = other.is_won or other.harm > self.harm
         if is_better:
@@ -45,9 +45,14 @@ class Finding:
 
     def _shrink(self, oracle: Oracle, target: int) -> None:
         """Leave out a move that a win does not need."""
-        moves = self.flips.reshape(-1, oracle.threat.flips_per_move, WIDTH)
+        moves = np.flatnonzero(~is_value(self.flips)).reshape(-1, oracle.threat.flips_per_move)
         if not self.is_won or len(moves) < 2:
             return
-        batch = np.array([np.delete(moves, i, 0).reshape(-1, WIDTH) for i in range(len(moves))])
+        batch = np.array([np.delete(self.flips, move, axis=0) for move in moves])
         if len(batch := batch[oracle.threat.allows(target, batch)]):
             self.offer(oracle, target, batch, self.source)
+
+
+def _size(flips: np.ndarray) -> int:
+    """A new node's features cost nothing."""
+    return int(np.count_nonzero(~is_value(flips)))

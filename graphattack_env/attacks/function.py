@@ -9,8 +9,7 @@ import numpy as np
 from graphattack_env.attacks.attack import Attack, AttackContext, Knowledge, Record
 from graphattack_env.core.flips import no_flips
 from graphattack_env.data.export import case_to_pyg
-from graphattack_env.moves.move import Edit
-from graphattack_env.moves.registry import from_edits, to_edits
+from graphattack_env.moves.edits import Edit
 
 
 class CaseView:
@@ -35,9 +34,11 @@ class CaseView:
         return data
 
     def moves(self, edits: Iterable[Edit] = ()) -> list[list[Edit]]:
-        """The legal moves after `edits`. A move is a list of one edit, or of two for a rewiring."""
-        moves = self._job.threat.moves(self._target, self._checked(edits))
-        return [to_edits(self._task, self._target, move) for move in moves]
+        """The legal moves after `edits`. Each is a list of edits, and most have just one."""
+        threat, made = self._job.threat, self._checked(edits)
+        return [
+            threat.to_edits(self._target, move, made) for move in threat.moves(self._target, made)
+        ]
 
     def query(self, edits: Iterable[Edit]) -> Any:
         """The victim's label after the edits."""
@@ -49,7 +50,7 @@ class CaseView:
         return float(self._job.oracle.damage(self._target, self._checked(edits)[None])[0])
 
     def _checked(self, edits: Iterable[Edit]) -> np.ndarray:
-        flips = from_edits(self._task, self._target, edits)
+        flips = self._job.threat.from_edits(self._target, edits)
         self._job.threat.check(np.array([self._target]), flips[None])
         return flips
 
@@ -69,7 +70,7 @@ class FunctionAttack(Attack):
         for target in context.targets:
             if (edits := self.function(CaseView(context, target))) is None:
                 raise TypeError(f"{self.name} returned None; return a list of edits, or []")
-            yield from_edits(context.task, target, edits)
+            yield context.threat.from_edits(target, edits)
 
     def record(self, context: AttackContext) -> Record:
         return Record(against_defense=None if context.oracle.queries.any() else "oblivious")

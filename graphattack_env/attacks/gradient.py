@@ -15,6 +15,7 @@ from graphattack_env.attacks.attack import Attack, AttackContext, Knowledge
 from graphattack_env.attacks.pgd import require_listable
 from graphattack_env.core.flips import WIDTH, after_each, flip_keys, no_flips
 from graphattack_env.core.settings import Positive
+from graphattack_env.core.traits import Mismatch, Trait
 from graphattack_env.threats.threat import MOST_REFUSALS, Threat
 
 ROUNDING = 1e-4  # of moves whose gains are this close, the steeper is taken
@@ -31,6 +32,8 @@ class Gradient(Attack):
 
     def require(self, threat: Threat) -> None:
         super().require(threat)
+        if threat.task.is_global and Trait.NEW_NODES in threat.traits:
+            raise Mismatch(f"{self.name} adds nodes for one target at a time; use inject-gradient")
         require_listable(self, threat)
 
     def __call__(self, context: AttackContext) -> Iterator[np.ndarray]:

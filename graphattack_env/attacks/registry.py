@@ -10,6 +10,7 @@ from graphattack_env.attacks.exhaustive import Exhaustive
 from graphattack_env.attacks.genetic import Genetic
 from graphattack_env.attacks.gradient import Gradient
 from graphattack_env.attacks.greedy import Greedy
+from graphattack_env.attacks.inject_gradient import InjectGradient
 from graphattack_env.attacks.integrated_gradients import IntegratedGradients
 from graphattack_env.attacks.metattack import Metattack
 from graphattack_env.attacks.nettack import Nettack
@@ -36,6 +37,7 @@ ATTACKS: dict[str, Callable[..., Attack]] = {
         IntegratedGradients,
         PGD,
         PRBCD,
+        InjectGradient,
         Beam,
         Auto,
     )

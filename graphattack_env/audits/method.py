@@ -13,6 +13,7 @@ SOURCES = {
     "genetic": "a genetic black-box search",
     "adaptive": "a greedy attack on a stand-in for the defense",
     "one-by-one": "direct attacks on one node after another",
+    "inject-gradient": "gradient ascent on the new nodes' features and edges",
     "pgd": "projected gradient ascent",
     "prbcd": "projected randomised block coordinate ascent",
     "metattack": "Metattack",

@@ -42,8 +42,9 @@ def audit(
     Args:
         data: Anything that `gym.make` takes as its `dataset`.
         model: Anything that it takes as its `victim`.
-        budgets: Numbers of moves, by default 1, 2 and 4. Those of "global" are shares of the edges.
-        threats: Of "direct", "local", "removal", "anywhere", "rewire" and "global".
+        budgets: Numbers of moves, by default 1, 2 and 4. A global threat takes shares of the edges.
+        threats: Of "direct", "local", "removal", "anywhere", "rewire", "global", "inject" and
+            "global-inject".
         targets: As for `evaluate`.
         seconds: After so long, no new step starts, and the best bounds so far are judged.
         effort: Multiplies the work for each case.

@@ -35,6 +35,13 @@ class NamedThreat:
     def row(self, labels: str) -> Row:
         return nearest_row(self.task or labels, self.move)
 
+    def own(self, common: Keywords, audited: Mapping[str, "NamedThreat"]) -> Keywords:
+        """Those about new nodes are left to the threats that add some, if any is audited."""
+        injects = {threat.move == "inject" for threat in audited.values()}
+        if self.move != "inject" and True in injects:
+            common = replace(common, inject=None, new_features=None)
+        return replace(common, **self.keywords)
+
 
 THREATS = {
     "direct": NamedThreat({"radius": 0, "hops": None}, labels=("node", "link")),
@@ -43,13 +50,17 @@ THREATS = {
     "anywhere": NamedThreat({"hops": None}),
     "rewire": NamedThreat(move="rewire", labels=("node", "graph")),
     "global": NamedThreat(task="global", labels=("node",)),
+    "inject": NamedThreat(move="inject", labels=("node",)),
+    "global-inject": NamedThreat(move="inject", task="global", labels=("node",)),
 }
 
 
 def threat_of(row: Row) -> str | None:
     """The threat that an environment's id stands for, unless it is one of single flips."""
     for name, threat in THREATS.items():
-        if threat.task == row.task or threat.move == row.move != "flip":
+        is_plain = threat.task is None and threat.move == "flip"
+        its_task = threat.task or ("node" if row.task == "global" else row.task)
+        if not is_plain and (its_task, threat.move) == (row.task, row.move):
             return name
     return None
 
@@ -70,7 +81,7 @@ def problems_for(
     plans = {
         Setting(name, budget): (
             threat.row(labels),
-            replace(common, dataset=dataset, budget=budget, **threat.keywords),
+            replace(threat.own(common, named), dataset=dataset, budget=budget),
         )
         for name, threat in named.items()
         for budget in (shares if threat.task else counts)

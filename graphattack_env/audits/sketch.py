@@ -6,8 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from graphattack_env.core.flips import flipped_pairs
+from graphattack_env.core.graph import Graph
 from graphattack_env.envs.drawing import layout, neighbourhood, node_groups, node_types, short_text
 from graphattack_env.envs.edge_looks import Line
+from graphattack_env.envs.edited_view import EditedView
 from graphattack_env.envs.problem import Problem
 
 MOST_NODES = 16
@@ -20,6 +22,7 @@ class Dot(NamedTuple):
     y: int
     colour: str
     is_target: bool
+    is_new: bool
     inside: str  # its type
     name: str  # of a target, or of an end of an edit
 
@@ -37,14 +40,14 @@ class Sketch(NamedTuple):
 
 
 def sketch(problem: Problem, target: int, flips: np.ndarray) -> Sketch:
-    task, graph = problem.task, problem.dataset.graph
-    display = task.display(graph, task.cases)
-    focus = display.focus(target, flips)
+    view = EditedView.of(problem, target, flips)
+    graph, flips = view.dataset.graph, view.flips
+    focus = view.display.focus(target, flips)
     nodes = neighbourhood(graph, focus, MOST_NODES)
-    lines = _lines(problem, nodes, flips)
+    lines = _lines(graph, nodes, flips)
     places = _on_the_page(layout(nodes, lines))
-    types = node_types(problem.dataset, nodes)
-    groups = node_groups(problem, display, target, nodes, types)
+    types = node_types(view.dataset, nodes)
+    groups = node_groups(view, nodes, types)
     named = {*focus.starred, *flipped_pairs(flips).ravel().tolist(), *flips[:, 0].tolist()}
     dots = [
         Dot(
@@ -52,8 +55,9 @@ def sketch(problem: Problem, target: int, flips: np.ndarray) -> Sketch:
             y=round(places[v][1]),
             colour=groups[place].colour,
             is_target=v in focus.starred,
+            is_new=v in view.sources,
             inside=types[place][:2] if types else "",
-            name=short_text(display.node_name(task.node_id(target, v))) if v in named else "",
+            name=short_text(view.remark(v) or view.name(v)) if v in named else "",
         )
         for place, v in enumerate(nodes)
     ]
@@ -61,8 +65,7 @@ def sketch(problem: Problem, target: int, flips: np.ndarray) -> Sketch:
     return Sketch(dots, strokes, {g.name: g.colour for g in sorted(set(groups)) if g.name})
 
 
-def _lines(problem: Problem, nodes: list[int], flips: np.ndarray) -> list[Line]:
-    graph = problem.dataset.graph
+def _lines(graph: Graph, nodes: list[int], flips: np.ndarray) -> list[Line]:
     ways = itertools.permutations if graph.directed else itertools.combinations
     pairs = np.array(list(ways(sorted(nodes), 2)), np.int32).reshape(-1, 2)
     flipped = flipped_pairs(flips) if graph.directed else np.sort(flipped_pairs(flips))

@@ -12,6 +12,7 @@ import pandas as pd
 from graphattack_env.audits.bounds import Reports, by_threat
 from graphattack_env.envs.problem import Problem
 from graphattack_env.evaluation.report import Case, Report
+from graphattack_env.moves.edits import EDGE_WORDS
 
 GROUPS = 5  # of degrees, and of margins
 MOST_CLASSES = 20
@@ -89,6 +90,8 @@ def telling_case(same: tuple[Case, ...]) -> Case:
 
 def edit_text(edit: tuple[Any, ...]) -> str:
     word, first, second = edit
+    if word == "inject":  # whose features are in the table of edits
+        return f"inject {first}"
     return f"{word} ({first}, {second})"
 
 
@@ -124,7 +127,8 @@ def common_edits(cases: list[Case], is_directed: bool) -> tuple[Counter[Any], Co
     for case in (case for case in cases if case.fooled):
         ends = list(_ends(case))
         own = case.target if isinstance(case.target, tuple) else ()
-        edits.update(_in_one_order(edit, is_directed) for edit in case.edits)
+        if not _new_nodes(case):  # whose ids mean another node in each case
+            edits.update(_in_one_order(edit, is_directed) for edit in case.edits)
         nodes.update(node for node in dict.fromkeys(ends) if node not in (case.target, *own))
     return edits, nodes
 
@@ -135,8 +139,14 @@ def busiest_nodes(case: Case) -> Counter[Any]:
 
 
 def _ends(case: Case) -> Iterator[Any]:
-    pairs = (edit[1:2] if edit[0] == "feature" else edit[1:] for edit in case.edits)
-    return itertools.chain.from_iterable(pairs)
+    """Those that are old nodes."""
+    pairs = (edit[1:] if edit[0] in EDGE_WORDS else edit[1:2] for edit in case.edits)
+    new = _new_nodes(case)
+    return (node for node in itertools.chain.from_iterable(pairs) if node not in new)
+
+
+def _new_nodes(case: Case) -> set[Any]:
+    return {edit[1] for edit in case.edits if edit[0] == "inject"}
 
 
 def _in_one_order(edit: tuple[Any, ...], is_directed: bool) -> tuple[Any, ...]:

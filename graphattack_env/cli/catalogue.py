@@ -49,6 +49,7 @@ ATTACKS = {
     "integrated-gradients": "slopes averaged along each flip",
     "pgd": "projected gradient descent on all pairs",
     "prbcd": "the same on random blocks of pairs",
+    "inject-gradient": "the features and edges of new nodes, by their slopes",
     "beam": "beam search on exact margins",
     "auto": "the ensemble of an audit",
     "pretrained": "an agent that ships with the package",
@@ -58,6 +59,7 @@ AGENTS = {
     "rl-s2v-paper": "RL-S2V as published",
     "rewatt": "REINFORCE with a head for each pick",
     "rewatt-paper": "ReWatt as published",
+    "nipa": "Q-learning of new nodes, their labels and their edges",
     "ppo": "MaskablePPO",
 }
 DEFENSES = {

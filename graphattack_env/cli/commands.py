@@ -16,7 +16,7 @@ from graphattack_env.core.references import is_reference
 from graphattack_env.envs.table import find_row
 from graphattack_env.studies.file import listed, read_study
 
-DEFAULT_AGENTS = {"rewire": "rewatt"}
+DEFAULT_AGENTS = {"rewire": "rewatt", "inject": "nipa"}
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,9 @@ class Audit:
 
     environment: Environment = field(default_factory=Environment)
     threat: Annotated[tuple[str, ...], tyro.conf.arg(aliases=["--threats"])] = ()
-    """Of direct, local, removal, anywhere, rewire and global. Default: direct, or for graph labels
-    anywhere. --edits, --hops and --radius make a threat of your own instead."""
+    """Of direct, local, removal, anywhere, rewire, global, inject and global-inject. Default:
+    direct, or for graph labels anywhere.
+    --edits, --hops and --radius make a threat of your own instead."""
     split: Literal["train", "val", "test"] = "test"
     """The cases to attack."""
     targets: tuple[str, ...] = ("all",)
@@ -79,7 +80,7 @@ class Train:
 
     environment: Environment = field(default_factory=Environment)
     agent: str | None = None
-    """rl-s2v, rewatt or ppo, with any settings: rl-s2v:width=64. Default: the environment's own."""
+    """rl-s2v, rewatt, nipa or ppo, with settings as in ppo:width=64. Default: by the move."""
     episodes: int | None = None
     """How long to train."""
     seed: int = 0
@@ -91,12 +92,12 @@ class Train:
         self.environment.require_known(agents=filter(None, [self.agent]))
         from graphattack_env.core.storage import content_hash
         from graphattack_env.envs.single import problem_of
-        from graphattack_env.evaluation.comparison import compare_with
+        from graphattack_env.evaluation.comparison import compare_with, gradient_attack
 
         if len(self.environment.budgets) > 1:
             raise ValueError("an agent trains for one budget")
-        move = "rewire" if (self.agent or "").startswith("rewatt") else "flip"
-        (env,) = self.environment.make(move)
+        moves = [move for move, own in DEFAULT_AGENTS.items() if (self.agent or "").startswith(own)]
+        (env,) = self.environment.make(moves[0] if moves else "flip")
         problem = problem_of(env)
         agent = self.agent or DEFAULT_AGENTS.get(problem.row.move, "rl-s2v")
         algorithm, settings = agent.partition(":")[0], options_of(agent)
@@ -107,7 +108,9 @@ class Train:
         out = self.out or Path("runs", f"{data}-{algorithm}-{key}")
         device = self.environment.device
         trained = ga.train(env, algorithm, seed=self.seed, out=out, device=device, **settings)
-        table = compare_with(env, ["random", trained, "gradient"], ["exhaustive"], seed=self.seed)
+        table = compare_with(
+            env, ["random", trained, gradient_attack(problem)], ["exhaustive"], seed=self.seed
+        )
         table.save(out)
         _show(table)
         _show(f"The agent, its logs and these results are in {out}. Open {out / 'report.html'}")
@@ -148,7 +151,7 @@ class Compare:
 
     def _compare(self, env: gym.Env[Any, Any], attacks: list[Any], out: Path | None) -> None:
         from graphattack_env.envs.single import problem_of
-        from graphattack_env.evaluation.comparison import DEFAULT_ATTACKS, compare_with
+        from graphattack_env.evaluation.comparison import compare_with, default_attacks
         from graphattack_env.evaluation.targets import from_text
 
         settings: dict[str, Any] = {
@@ -159,7 +162,7 @@ class Compare:
         }
         if self.attacks == () and not attacks:
             raise ValueError("name at least one attack")
-        optional = DEFAULT_ATTACKS if self.attacks is None else ()
+        optional = default_attacks(problem_of(env)) if self.attacks is None else ()
         table = compare_with(env, attacks, optional, **settings)
         try:
             if out is not None:

@@ -14,7 +14,11 @@ from graphattack_env.core.naming import literal
 from graphattack_env.core.references import is_reference
 from graphattack_env.envs.table import NAMESPACE, Row, find_row, nearest_row
 
-DEFAULT_TASKS = {"flip": "node", "rewire": "graph"}  # for each move, where no data is named
+DEFAULT_TASKS = {
+    "flip": "node",
+    "rewire": "graph",
+    "inject": "node",
+}  # for each move, where no data is named
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,10 @@ class Environment:
     """The kinds of edge flip allowed."""
     feature_flips: bool = False
     """Allow flips of binary features too."""
+    inject: int | None = None
+    """How many nodes may be added. The budget counts their edges. It implies NodeInject-v0."""
+    new_features: Literal["copied", "free"] | None = None
+    """Whether a new node copies an old one's features, or may have others that fit the data."""
     hops: str = "default"
     """How far apart the ends of a new edge may be, or None for anywhere."""
     radius: str = "default"
@@ -99,6 +107,7 @@ class Environment:
         from graphattack_env.envs.keywords import Keywords
         from graphattack_env.tasks.registry import TASKS
 
+        move = "inject" if self.inject or self.new_features else move
         keywords, options, task = self._keywords(), self.files.options(), DEFAULT_TASKS[move]
         if self.dataset is not None:
             task = find_row(self.env).task if self.env else task

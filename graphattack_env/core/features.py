@@ -31,6 +31,17 @@ def dense_blocks(x: Features) -> Iterator[np.ndarray]:
     return (dense(x[start : start + rows]) for start in range(0, x.shape[0], rows))
 
 
+def stacked(blocks: list[Features]) -> Features:
+    """The rows of some blocks, which are all dense or all sparse."""
+    first = blocks[0]
+    if not is_sparse(first):
+        return np.vstack(blocks)
+    counts = np.concatenate([[0], *(np.diff(block.indptr) for block in blocks)])
+    values = np.concatenate([block.data for block in blocks])
+    columns = np.concatenate([block.indices for block in blocks])
+    return type(first)((values, columns, counts.cumsum()), (len(counts) - 1, first.shape[1]))
+
+
 def stored_values(x: Features) -> np.ndarray:
     """Every value but, perhaps, the zeros."""
     return x.data if is_sparse(x) else x

@@ -4,17 +4,18 @@ A *flip* is a row of three int32: two numbers and its kind. An `EDGE` flip toggl
 two nodes, an `ARC` flip the arc from the first to the second, and a `FEATURE` flip one binary
 feature of a node. A graph takes flips of edges or of arcs, never both. A list of flips has shape
 (k, 3), and no flip comes twice. A batch has shape (queries, k, 3), and its unused rows come last
-and are -1.
+and are -1. `core.injections` describes the flips that add nodes.
 """
 
 from typing import Any
 
 import numpy as np
 
-EDGE, FEATURE, ARC = 0, 1, 2
+EDGE, FEATURE, ARC, VALUE, INJECT, LABELLED = range(6)
 KIND = 2  # the column that holds the kind
 WIDTH = 3
 PADDING = -1
+SCRAMBLE = np.int64(0x2545F4914F6CDD1D)  # odd, so that its multiples differ
 
 
 def no_flips() -> np.ndarray:
@@ -48,6 +49,16 @@ def is_feature(flips: np.ndarray) -> np.ndarray:
     return flips[..., KIND] == FEATURE
 
 
+def is_injection(flips: np.ndarray) -> np.ndarray:
+    """Whether each is an edge of a new node."""
+    return flips[..., KIND] >= INJECT
+
+
+def is_value(flips: np.ndarray) -> np.ndarray:
+    """Whether each gives a new node a feature."""
+    return flips[..., KIND] == VALUE
+
+
 def flipped_pairs(flips: np.ndarray) -> np.ndarray:
     """The two nodes of each edge flip, shape (k, 2)."""
     return flips[is_edge(flips), :KIND]
@@ -59,7 +70,7 @@ def flipped_features(flips: np.ndarray) -> np.ndarray:
 
 
 def touched_nodes(flips: np.ndarray) -> np.ndarray:
-    """Two nodes for each flip, shape (..., 2). A feature flip has its one node twice."""
+    """Two nodes for each flip, shape (..., 2). One that touches one old node has that twice."""
     return np.where(is_edge(flips)[..., None], flips[..., :KIND], flips[..., :1])
 
 
@@ -79,7 +90,8 @@ def flip_keys(flips: np.ndarray) -> np.ndarray:
     keys, others = pair_keys(flips), flips[..., KIND] != EDGE
     if others.any():
         node, number, kind = flips[others].astype(np.int64).T
-        keys[others] = kind << 59 | number << 28 | node
+        labels = np.maximum(kind - INJECT, 0)  # for which no bits are left
+        keys[others] = ((kind - labels) << 59 | number << 28 | node) ^ labels * SCRAMBLE
     return keys
 
 

@@ -1,6 +1,6 @@
 """What the user supplied beyond the graph, its features and its labels. Their model needs it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 
@@ -29,3 +29,12 @@ class Given:
     def forms_alone(self) -> "Given":
         """What still holds for other edges or nodes, and can hold no label."""
         return Given(self.forms)
+
+    def of_nodes(self, count: int) -> list[str]:
+        """The keys of those other tensors of one graph that have a row for each of its nodes."""
+        extras = self.extras[0] if self.extras else {}
+        return [key for key, value in extras.items() if value.shape[:1] == (count,)]
+
+    def without(self, keys: list[str]) -> "Given":
+        extras = ({k: v for k, v in own.items() if k not in keys} for own in self.extras)
+        return replace(self, extras=tuple(extras))

@@ -251,6 +251,32 @@ class Graph:
         indptr = np.pad(self.adjacency.indptr, (0, count), "edge")
         return replace(self, adjacency=self.adjacency._replace(indptr=indptr))
 
+    def with_more_nodes(self, count: int) -> "Graph":
+        """A graph of one part with some isolated nodes after its own."""
+        ids = self.ids
+        if ids is not None:
+            ids = np.concatenate([ids, np.array(self.new_ids(count), object)])
+        parts = np.array([0, self.num_nodes + count])
+        return replace(self.with_reserved(count), parts=parts, ids=ids)
+
+    def new_ids(self, count: int) -> list[Any]:
+        """For more nodes: the next numbers if all ids are numbers, or else "new-1" onwards."""
+        stem, first = self._new_ids
+        numbers = range(first, first + count)
+        return list(numbers) if stem is None else [f"{stem}{number}" for number in numbers]
+
+    @cached_property
+    def _new_ids(self) -> tuple[str | None, int]:
+        if self.ids is None:
+            return None, self.num_nodes
+        ids = self.ids.tolist()
+        if all(isinstance(name, int) for name in ids):
+            return None, max(ids) + 1
+        stem = "new-"
+        while any(str(name).startswith(stem) for name in ids):
+            stem += "new-"
+        return stem, 1
+
     def first_parts(self, count: int) -> "Graph":
         """A copy that holds nothing of the later parts."""
         nodes, (indptr, indices) = self.parts[count], self.adjacency

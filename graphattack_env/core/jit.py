@@ -74,9 +74,9 @@ class ByType:
 
         overload(declaration, jit_options=OPTIONS | {"forceinline": True}, strict=False)(choose)
 
-    def register(self, kind: type) -> Callable[[Function], Function]:
+    def register(self, *kinds: type) -> Callable[[Function], Function]:
         def add_body(body: Function) -> Function:
-            self.bodies[kind] = body
+            self.bodies |= dict.fromkeys(kinds, body)
             return body
 
         return add_body

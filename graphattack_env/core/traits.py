@@ -21,8 +21,11 @@ class Trait(Enum):
     BARE_EDGES = "edges without weights or attributes"
     # Of moves
     UNDIRECTED = "flips of undirected edges"
-    EDGE_MOVES = "moves that edit edges"
-    SINGLE_FLIPS = "moves that are single flips, not rewirings"
+    EDGE_MOVES = "moves that edit the edges between the graph's own nodes"
+    SINGLE_FLIPS = "moves that are single flips, not rewirings or new nodes"
+    PICKED_MOVES = "moves that add or remove edges"
+    LISTED_MOVES = "moves that can be listed, which free features cannot"
+    NEW_NODES = "moves that add nodes"
     # Of stages
     RETRAINING = "training on the edited graph, and would look robust under evasion"
 

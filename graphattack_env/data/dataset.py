@@ -5,10 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from graphattack_env.core.features import Features, is_sparse, stored_values
-from graphattack_env.core.flips import flipped_features, no_flips
+from graphattack_env.core.features import Features, is_sparse, stacked, stored_values
+from graphattack_env.core.flips import flipped_features, is_injection, no_flips
 from graphattack_env.core.given import Given
 from graphattack_env.core.graph import Graph
+from graphattack_env.core.injections import NewNodes
 from graphattack_env.core.label_kinds import LabelKind
 from graphattack_env.core.storage import content_hash
 from graphattack_env.core.subgraph import Subgraph
@@ -128,9 +129,39 @@ class Dataset:
 
     def edited(self, flips: np.ndarray) -> "Dataset":
         """The data set of one graph with the flips applied for good."""
-        task = self.task.on(self.graph.with_flips(flips))
-        x = self.edited_x(flips) if len(flipped_features(flips)) else self.x
-        return replace(self, task=task, x=x)
+        data, flips = self.with_new_nodes(flips)
+        task = data.task.on(data.graph.with_flips(flips))
+        x = data.edited_x(flips) if len(flipped_features(flips)) else data.x
+        return replace(data, task=task, x=x)
+
+    def with_new_nodes(self, flips: np.ndarray) -> tuple["Dataset", np.ndarray]:
+        """With any nodes that the flips inject, still isolated, and the flips that join them."""
+        if not is_injection(flips).any():
+            return self, flips
+        nodes = self.graph.num_nodes
+        new = NewNodes.of(flips, nodes)
+        data = self.with_more_nodes(new.features(self.x, flips), new.labels)
+        return data, self.graph.flips(new.pairs(nodes))
+
+    def with_more_nodes(self, x: Features, labels: np.ndarray | None = None) -> "Dataset":
+        """Isolated ones after its own. Any with a label are for training.
+
+        The user's other tensors of the nodes are dropped, since the new ones would lack them.
+        """
+        nodes, count = self.graph.num_nodes, x.shape[0]
+        labels = np.full(count, -1) if labels is None else labels
+        values = self.values
+        if values is not None:
+            values = np.pad(values, ((0, count), (0, 0)), constant_values=np.nan)
+        return replace(
+            self,
+            task=self.task.on(self.graph.with_more_nodes(count)),
+            x=stacked([self.x, x]),
+            y=np.append(self.y, labels),
+            values=values,
+            train=np.append(self.train, nodes + np.flatnonzero(labels >= 0)),
+            given=self.given.without(self.given.of_nodes(nodes)),
+        )
 
     def among(self, nodes: np.ndarray) -> "Dataset":
         """The subgraph on some ascending nodes of one graph, numbered from 0."""

@@ -33,6 +33,7 @@ def to_pyg(dataset: Dataset) -> Data | list[Data]:
 
 
 def case_to_pyg(dataset: Dataset, target: int, flips: np.ndarray) -> Any:
+    dataset, flips = dataset.with_new_nodes(flips)
     shown = dataset.graph.parts_in(dataset.task.nodes_of(target))
     parts = _to_data(dataset, shown, flips, target)
     return parts if dataset.task.display.case_is_list else parts[0]
@@ -95,6 +96,7 @@ def case_to_networkx(
     dataset: Dataset, target: int, flips: np.ndarray, named: Callable[[Any], Any]
 ) -> nx.Graph:
     """It is directed, or has parallel edges, where the graph does. `named` spells a label."""
+    dataset, flips = dataset.with_new_nodes(flips)
     task, display, edges = dataset.task, display_of(dataset.task), Edges.of(dataset, target, flips)
     kinds = (nx.DiGraph, nx.MultiDiGraph) if edges.are_arcs else (nx.Graph, nx.MultiGraph)
     result = kinds[bool(copy_numbers(edges.ends).any())]()
@@ -112,6 +114,7 @@ def case_to_networkx(
 
 
 def edge_table(dataset: Dataset, target: int, flips: np.ndarray) -> pd.DataFrame:
+    dataset, flips = dataset.with_new_nodes(flips)
     task, edges = dataset.task, Edges.of(dataset, target, flips)
     columns, rows = task.display.edge_rows(_named_ends(task, target, edges))
     table = pd.DataFrame(rows, columns=columns, dtype=None if task.graph.ids is None else object)

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from torch_geometric.data import Data
 
-from graphattack_env.core.flips import flip_set, is_feature
+from graphattack_env.core.flips import flip_set, is_feature, is_injection
+from graphattack_env.core.graph import Graph
 from graphattack_env.core.references import name_of
 from graphattack_env.data.dataset import Dataset
 from graphattack_env.data.export import bare_graph, edge_tensors
@@ -61,6 +62,9 @@ class Allowance:
 
     def _edited(self, part: int, flips: np.ndarray) -> Data:
         """It shares all but its edges with the clean graph, which is far quicker than a copy."""
+        if is_injection(flips).any():
+            wide, edges = self._dataset.with_new_nodes(flips)
+            return _with_ids(bare_graph(wide, part, edges), wide.graph, part)
         if (clean := self._clean.get(part)) is None:
             if len(self._clean) >= MOST_GRAPHS:
                 self._clean.clear()
@@ -71,9 +75,14 @@ class Allowance:
         return data
 
     def _without_edges(self, part: int, flips: np.ndarray) -> Data:
-        data, nodes = bare_graph(self._dataset, part, flips), self._graph.nodes_in(part)
+        data = bare_graph(self._dataset, part, flips)
         for key in self._graph.value_keys:
             del data[key]
-        if self._graph.ids is not None:
-            data.node_ids = self._graph.ids[nodes.start : nodes.stop].tolist()
-        return data
+        return _with_ids(data, self._graph, part)
+
+
+def _with_ids(data: Data, graph: Graph, part: int) -> Data:
+    if graph.ids is not None:
+        nodes = graph.nodes_in(part)
+        data.node_ids = graph.ids[nodes.start : nodes.stop].tolist()
+    return data

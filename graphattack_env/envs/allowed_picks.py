@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from graphattack_env.core.flips import WIDTH
 from graphattack_env.core.nodeset import workspace
-from graphattack_env.envs.transitions import EpisodeBuffers, Setting, list_next_picks
+from graphattack_env.envs.buffers import EpisodeBuffers, Setting
+from graphattack_env.envs.transitions import mark_next_picks, write_moves
 from graphattack_env.moves.picks import NO_PICK
 from graphattack_env.threats.threat import Threat
 
@@ -15,23 +17,22 @@ class _Picks:
         self.threat, self.setting, self.buffers, self.episode = threat, setting, buffers, e
         status = buffers.status[e]
         self.target, self.flips = int(buffers.targets[e]), buffers.flips[e, : status["flips"]]
-        slots = [slot for slot in (status["first"], status["second"]) if slot != NO_PICK]
-        self.made: list[int] = buffers.window[e, slots].tolist()
+        self.made = [int(slot) for slot in (status["first"], status["second"]) if slot != NO_PICK]
 
-    def can_be_completed(self, picks: list[int]) -> bool:
-        """Whether some move that starts with these nodes ends in an allowed graph."""
-        if len(picks) < self.setting.move.picks:
-            return any(self.can_be_completed([*picks, v]) for v in self._next(*picks))
-        move = self.threat.graph.flips([(picks[0], v) for v in picks[1:]])
-        return self.threat.accepts(self.target, np.concatenate([self.flips, move]))
+    def can_be_completed(self, slots: list[int]) -> bool:
+        """Whether some move that starts with these picks ends in an allowed graph."""
+        if len(slots) < self.setting.move.picks:
+            return any(self.can_be_completed([*slots, slot]) for slot in self._next(*slots))
+        second = slots[1] if len(slots) > 2 else NO_PICK
+        picks = np.array([[self.episode, slots[0], second, slots[-1]]])
+        move = np.empty((1, self.threat.flips_per_move, WIDTH), np.int32)
+        write_moves(self.setting, self.buffers, picks, move)
+        return self.threat.accepts(self.target, np.concatenate([self.flips, move[0]]))
 
     def _next(self, first: int, second: int = NO_PICK) -> list[int]:
-        nodes = np.empty(self.buffers.window.shape[1], np.int64)
-        sets = workspace(self.threat.graph.num_nodes)[0]
-        count = list_next_picks(
-            self.setting, self.buffers, sets, self.episode, first, second, nodes
-        )
-        return nodes[:count].tolist()
+        mask, sets = np.zeros_like(self.buffers.mask[0]), workspace(self.threat.graph.num_nodes)[0]
+        mark_next_picks(self.setting, self.buffers, sets, self.episode, first, second, mask)
+        return np.flatnonzero(mask).tolist()
 
 
 def narrow_masks(
@@ -41,7 +42,7 @@ def narrow_masks(
     for e in episodes[~buffers.status["stuck"][episodes]].tolist():
         picks, mask = _Picks(threat, setting, buffers, e), buffers.mask[e]
         for slot in np.flatnonzero(mask).tolist():
-            mask[slot] = picks.can_be_completed([*picks.made, int(buffers.window[e, slot])])
+            mask[slot] = picks.can_be_completed([*picks.made, slot])
         if not mask.any():
             buffers.status["stuck"][e] = mask[0] = 1
 

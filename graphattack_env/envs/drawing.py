@@ -1,6 +1,7 @@
 """A picture of a case: its neighbourhood, with classes as colours and the edits marked."""
 
 import textwrap
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,25 +14,28 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from graphattack_env.core.features import dense
-from graphattack_env.core.flips import flipped_features, touched_nodes
+from graphattack_env.core.flips import flipped_features, is_injection, is_value, touched_nodes
 from graphattack_env.core.graph import Graph
+from graphattack_env.core.injections import NO_SOURCE
 from graphattack_env.core.storage import atomic
 from graphattack_env.core.traits import Trait
 from graphattack_env.data.dataset import Dataset
 from graphattack_env.envs.edge_looks import EDGE_STYLES, Line, draw_line, lines_among, type_names
+from graphattack_env.envs.edited_view import EditedView
 from graphattack_env.envs.problem import Problem
-from graphattack_env.tasks.display import Display, Focus
+from graphattack_env.tasks.display import Focus
 
 MAX_NODES = 40
+NEW_NODE: dict[str, Any] = {"marker": "D", "markersize": 13, "markeredgewidth": 2}
 NEUTRAL = "#dfe3e8"
 PALETTE = [*colormaps["Set2"](range(8)), *colormaps["Set3"](range(12))]
 
 
 def draw_case(problem: Problem, target: int, flips: np.ndarray) -> Figure:
-    dataset, task, graph = problem.dataset, problem.task, problem.dataset.graph
-    display = task.display(graph, task.cases)
-    title = display.title(lambda: _story(problem, target, flips), flips)
-    focus = display.focus(target, flips)
+    view = EditedView.of(problem, target, flips)
+    title = view.display.title(partial(_story, problem, target, flips), view.flips)
+    dataset, graph, flips = view.dataset, view.dataset.graph, view.flips
+    focus = view.display.focus(target, flips)
     flipped = np.bincount(flipped_features(flips)[:, 0], minlength=graph.num_nodes)
     nodes = neighbourhood(graph, focus)
     lines, usual_type = lines_among(dataset, nodes, flips)
@@ -46,11 +50,12 @@ def draw_case(problem: Problem, target: int, flips: np.ndarray) -> Figure:
     for line in lines:
         draw_line(axes, line, places, {v: 11 if v in focus.starred else size / 2 for v in nodes})
 
-    groups = node_groups(problem, display, target, nodes, types)
+    groups = node_groups(view, nodes, types)
     edits = np.array([line[:2] for line in lines if line.style != "kept"], int).reshape(-1, 2)
     for place, v in enumerate(nodes):
         starred, colour = v in focus.starred, groups[place].colour
         look = {"marker": "*", "markersize": 28} if starred else {"marker": "o", "markersize": size}
+        look |= NEW_NODE if v in view.sources else {}
         axes.plot(*places[v], color=colour, markeredgecolor="0.25", zorder=3, **look)
         if types is not None:
             text = axes.text(
@@ -58,7 +63,8 @@ def draw_case(problem: Problem, target: int, flips: np.ndarray) -> Figure:
             )
             text.set(parse_math=False, zorder=3.5)
         if starred or v in edits or flipped[v]:
-            name = short_text(display.node_name(task.node_id(target, v)))
+            name = short_text(view.name(v))
+            name += f" ({short_text(view.remark(v))})" if v in view.sources else ""
             name += f" (features flipped: {flipped[v]})" if flipped[v] else ""
             rise = sum(places[w][1] - places[v][1] for w in edits[(edits == v).any(1)].ravel())
             offset = (0, (-1 if rise > 0 else 1) * (21 if starred else 16))  # away from its edits
@@ -72,6 +78,9 @@ def draw_case(problem: Problem, target: int, flips: np.ndarray) -> Figure:
             )
 
     keys = {f"{name} edge": Line2D([], [], **EDGE_STYLES[name]) for name in ("added", "removed")}
+    if view.sources:
+        del keys["removed edge"]
+        keys["new node"] = Line2D([], [], color=NEUTRAL, linestyle="", mec="0.25", **NEW_NODE)
     if usual_type:
         keys[f"{short_text(usual_type)}, unless named"] = Line2D([], [], **EDGE_STYLES["kept"])
     for group in sorted(set(groups)):
@@ -100,22 +109,29 @@ class _Group(NamedTuple):
         return to_hex(PALETTE[self.number % len(PALETTE)]) if self.name else NEUTRAL
 
 
-def node_groups(
-    problem: Problem, display: Display, target: int, nodes: list[int], types: list[str] | None
-) -> list[_Group]:
-    """Nodes are coloured by their predicted class where they have one, and otherwise by type."""
+def node_groups(view: EditedView, nodes: list[int], types: list[str] | None) -> list[_Group]:
+    """Nodes are coloured by their predicted class where they have one, and otherwise by type.
+
+    A new node has the colour of the one that it copies.
+    """
+    problem, display, origins = view.problem, view.display, list(map(view.origin, nodes))
     has_classes = Trait.CLASSES in problem.threat.traits
     if types is not None and not (has_classes and Trait.NODE_LABELS in problem.task.traits):
         order = sorted(set(types))
         return [_Group(order.index(name), short_text(name)) for name in types]
-    numbers = display.colours(target, nodes, problem.predictions) if has_classes else None
+    numbers = display.colours(view.target, origins, problem.predictions) if has_classes else None
     if numbers is None:
         return [_Group(0, "")] * len(nodes)
 
     def class_name(index: int) -> str:
         return short_text(problem.goal.named(index))
 
-    return [_Group(number, display.colour_name(number, class_name)) for number in numbers.tolist()]
+    groups = [
+        _Group(number, display.colour_name(number, class_name)) for number in numbers.tolist()
+    ]
+    return [
+        _Group(0, "") if v == NO_SOURCE else one for v, one in zip(origins, groups, strict=True)
+    ]
 
 
 def layout(nodes: list[int], lines: list[Line]) -> dict[int, np.ndarray]:
@@ -161,7 +177,9 @@ def _story(problem: Problem, target: int, flips: np.ndarray) -> str:
     story += f"predicted {short_text(goal.named(problem.predictions[target]))}"
     if len(flips):
         after = short_text(goal.named(goal.predict(problem.scorer.plain(target, flips))))
-        story += f" before, {after} after {len(flips)} edit{'s' * (len(flips) > 1)}"
+        count = np.count_nonzero(~is_value(flips))
+        noun = "injected edge" if is_injection(flips).any() else "edit"
+        story += f" before, {after} after {count} {noun}{'s' * int(count > 1)}"
     return story
 
 

@@ -9,25 +9,27 @@ from graphattack_env.core import flips as flip_rows
 from graphattack_env.core.nodeset import workspace
 from graphattack_env.core.threads import Entries, threads_for
 from graphattack_env.envs.allowed_picks import end_stuck_episodes, narrow_masks
+from graphattack_env.envs.buffers import STATUS, EpisodeBuffers, Setting
 from graphattack_env.envs.extra_columns import LARGEST, ExtraColumns
 from graphattack_env.envs.game import Game
 from graphattack_env.envs.move_rewards import MoveRewards
+from graphattack_env.envs.picking_edges import EdgePicking
+from graphattack_env.envs.picking_injections import InjectionPicking
 from graphattack_env.envs.transforms import Observation
 from graphattack_env.envs.transitions import (
-    STATUS,
-    EpisodeBuffers,
-    Setting,
     advance,
     all_below,
     copy_rows,
     moves_in_window,
     start,
+    write_moves,
 )
-from graphattack_env.moves.move import Edit
-from graphattack_env.moves.registry import to_edits
+from graphattack_env.moves.edits import Edit
 from graphattack_env.observations.columns import BOUND
 from graphattack_env.observations.observer import GRAIN, Windows
 from graphattack_env.threats.oracle import Oracle
+
+PICKINGS = {"flip": EdgePicking, "rewire": EdgePicking, "inject": InjectionPicking}
 
 
 def as_actions(actions: Any) -> np.ndarray:
@@ -45,17 +47,19 @@ class Episodes:
         self.threat, self.task, self.limits = game.threat, oracle.task, game.limits
         self.observer, self.plan = game.view(oracle.task)
         self.oracle, self._entries = oracle, Entries()
+        self.picking = PICKINGS[self.threat.move.name](oracle)
         self.setting = Setting(
-            move=self.threat.move.for_kernels,
+            move=self.picking.for_kernels,
             rules=self.threat.rules,
             most_moves=self.limits.moves,
             most_edges=self.limits.clean_edges,
+            old_slots=self.limits.old_nodes,
             failure_reward=self.task.failure_reward,
             in_degrees=game.in_degrees,
         )
         self._nodes = self.threat.graph.num_nodes
         self.columns, self.extra_columns = game.columns, game.extra_columns
-        self.picks = self.threat.flips_per_move + 1
+        self.picks = self.threat.move.picks
         slots, flips = self.limits.nodes, self.limits.moves * self.threat.flips_per_move
         self.buffers = EpisodeBuffers(
             targets=np.zeros(count, np.int64),
@@ -81,10 +85,12 @@ class Episodes:
             sizes=buffers.sizes,
             nodes=buffers.nodes,
             edges=buffers.edges,
+            flips=buffers.flips,
             changes=buffers.changes,
             mask=buffers.mask,
             status=buffers.status,
             done=buffers.done,
+            picks=self.picks,
         )
         self._reused: Observation | None = None
         self.fooled = np.zeros(count, bool)
@@ -227,10 +233,11 @@ class Episodes:
         """The usual reward that each of some legal last picks would bring, for a query each."""
         buffers, rows = self.buffers, np.arange(len(episodes))
         status, targets = buffers.status[episodes], buffers.targets[episodes]
-        flips, firsts = buffers.flips[episodes], buffers.window[episodes, status["first"]]
-        for i, ends in enumerate([slots] if self.picks == 2 else [status["second"], slots]):
-            pairs = np.column_stack([firsts, buffers.window[episodes, ends]])
-            flips[rows, status["flips"] + i] = self.threat.graph.flips(pairs)
+        flips, size = buffers.flips[episodes], self.threat.flips_per_move
+        moves = np.empty((len(episodes), size, flip_rows.WIDTH), np.int32)
+        picks = np.column_stack([episodes, status["first"], status["second"], slots])
+        write_moves(self.setting, buffers, picks, moves)
+        flips[rows[:, None], status["flips"][:, None] + np.arange(size)] = moves
         won = self.oracle.won(targets, self.oracle.labels(targets, flips))
         np.add.at(self.queries, episodes, 1)
         shares = self.threat.budgets[targets] if self.setting.move.asks_each_move else 1
@@ -241,9 +248,9 @@ class Episodes:
         buffers, target = self.buffers, self.buffers.targets[episode]
         shown = buffers.window[episode, : buffers.sizes[episode, 0]]
         wanted = np.union1d(nodes, shown[:1])
-        if len(wanted) > self.limits.nodes:
+        if len(wanted) > self.limits.old_nodes:
             raise ValueError(f"these edits touch {len(wanted):,} nodes; pass a window that large")
-        others = shown[~np.isin(shown, wanted)][: self.limits.nodes - len(wanted)]
+        others = shown[~np.isin(shown, wanted)][: self.limits.old_nodes - len(wanted)]
         window = np.append(shown[np.isin(shown, [*wanted, *others])], np.setdiff1d(wanted, shown))
         near = np.isin(window, self.threat.near(target))
         window = window[np.argsort(~near, kind="stable")]
@@ -265,12 +272,14 @@ class Episodes:
         return self.buffers.flips[episode, : self.buffers.status["flips"][episode]].copy()
 
     def edits(self, episode: int) -> list[Edit]:
-        return to_edits(self.task, self.buffers.targets[episode], self.flips(episode))
+        return self.threat.to_edits(self.buffers.targets[episode], self.flips(episode))
 
     def window(self, episode: int) -> list[Any]:
         """The user's id of the node in each slot."""
         target, count = self.buffers.targets[episode], self.buffers.sizes[episode, 0]
-        return [self.task.node_id(target, v) for v in self.buffers.window[episode, :count]]
+        members = self.buffers.window[episode, :count]
+        old = [self.task.node_id(target, v) for v in members[members < self._nodes]]
+        return old + (self.threat.graph.new_ids(count - len(old)) if len(old) < count else [])
 
     def hides_moves(self, episode: int) -> bool:
         """Whether the window of a fresh episode leaves out a legal first move."""

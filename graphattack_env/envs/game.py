@@ -38,12 +38,12 @@ class Game:
     @property
     def longest_episode(self) -> int:
         """In steps."""
-        return self.limits.moves * (self.threat.flips_per_move + 1)
+        return self.limits.moves * self.threat.move.picks
 
     @property
     def columns(self) -> tuple[str, ...]:
         extra = () if self.extra_columns is None else self.extra_columns.names
-        return (*self.threat.task.observer.columns, *extra)
+        return (*self.threat.observer.columns, *extra)
 
     @property
     def width(self) -> int:
@@ -72,7 +72,7 @@ class Game:
             confidence = oracle.goal.confidence(oracle.clean_scores())
         labels, winning = oracle.goal.as_classes(oracle.clean_labels, oracle.num_classes)
         answers = CleanAnswers(labels, confidence, winning, self.learnt)
-        return task.observer(task.graph, task.cases, self.x, answers)
+        return self.threat.observer(task.graph, task.cases, self.x, answers)
 
     def view(self, task: Task) -> tuple[Observer, WindowPlan]:
         """How episodes are shown. That depends on the cases at stake, if there are many."""
@@ -85,7 +85,7 @@ class Game:
     def _plan(self, observer: Observer) -> WindowPlan:
         threat, limits = self.threat, self.limits
         reach = Reach(
-            slots=limits.nodes,
+            slots=limits.old_nodes,
             depth=limits.depth if limits.depth >= 0 else None,
             radius=threat.radius,
             hops=threat.hops,
@@ -96,7 +96,7 @@ class Game:
         plan = observer.plan(reach)
         if threat.controlled is None or reach.depth is not None:
             return plan
-        return plan.favouring(threat.controlled, threat.task.cases, limits.nodes)
+        return plan.favouring(threat.controlled, threat.task.cases, limits.old_nodes)
 
     @cached_property
     def in_degrees(self) -> np.ndarray:

@@ -13,7 +13,7 @@ from graphattack_env.core.arcs import WEIGHT
 from graphattack_env.core.label_kinds import LabelKind
 from graphattack_env.core.naming import unknown
 from graphattack_env.core.references import is_reference, load_reference, name_of
-from graphattack_env.core.settings import Checked, Count
+from graphattack_env.core.settings import Checked, Count, Positive
 from graphattack_env.core.traits import Mismatch, Trait
 from graphattack_env.data.arrays import as_array
 from graphattack_env.data.as_given import simplification_notes
@@ -25,11 +25,16 @@ from graphattack_env.envs.extra_columns import ExtraColumns
 from graphattack_env.envs.table import Row
 from graphattack_env.goals.registry import DEFAULT_GOAL, kinds_for
 from graphattack_env.moves.feature_flip import FeatureFlip
+from graphattack_env.moves.inject import Inject
+from graphattack_env.moves.new_features import NEW_FEATURES, CopiedFeatures
+from graphattack_env.moves.picked_move import PickedMove
 from graphattack_env.moves.registry import MOVES
+from graphattack_env.stages.stage import Stage
 from graphattack_env.tasks.task import Task
 from graphattack_env.threats.threat import Threat
 
 DEFAULT = "default"
+INJECTION_KEYWORDS = ("inject", "new_features")
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,8 @@ class Keywords(Checked):
     hops: Any = DEFAULT
     radius: Any = DEFAULT
     feature_flips: bool = False
+    inject: Positive | None = None
+    new_features: Literal["copied", "free"] | None = None
     directed: bool | None = None
     new_edge: Any = None
     controlled: Any = None
@@ -127,18 +134,17 @@ class Keywords(Checked):
             return None
         return ExtraColumns.of(_loaded(self.extra_columns), dataset)
 
-    def threat(self, row: Row, dataset: Dataset, task: Task) -> Threat:
+    def threat(self, row: Row, dataset: Dataset, task: Task, stage: Stage) -> Threat:
         if self.feature_flips and not dataset.binary:
             raise Mismatch(f"feature flips need features of 0 and 1, and {dataset.name} has others")
         allow = _loaded(self.allow)
         if not (allow is None or callable(allow)):
             raise TypeError(f"allow must be a function of the edited graph, not {allow!r}")
         hops = None if dataset.keep_components else row.hops
-        move: Any = MOVES[row.move]
         return Threat(
             task,
             budget=row.budget if self.budget == DEFAULT else self.budget,
-            move=move(),
+            move=self.move(row, dataset, stage),
             edits=self.edits,
             hops=hops if self.hops == DEFAULT else self.hops,
             radius=row.radius if self.radius == DEFAULT else self.radius,
@@ -148,6 +154,18 @@ class Keywords(Checked):
             allow=None if allow is None else Allowance(allow, dataset),
             data_traits=dataset.traits & {Trait.CLASSES},
         )
+
+    def move(self, row: Row, dataset: Dataset, stage: Stage) -> PickedMove:
+        if row.move != Inject.name:
+            if given := [name for name in INJECTION_KEYWORDS if getattr(self, name) is not None]:
+                raise Mismatch(f"{given[0]} is for NodeInject-v0 and GlobalInject-v0")
+            return MOVES[row.move]()
+        if self.hops not in (DEFAULT, None):
+            raise ValueError("hops is for edges between old nodes; radius limits a new node's")
+        if not isinstance(self.new_edge, Mapping | None):
+            raise Mismatch("a new node has no number for the function new_edge; give a dict")
+        features = NEW_FEATURES[self.new_features or CopiedFeatures.name](dataset.x)
+        return Inject(features, int(self.inject or 1), dataset.classes, stage.needs_training)
 
 
 def _loaded(given: Any) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 
 from graphattack_env.core.label_kinds import LabelKind
 from graphattack_env.core.progress import console, working
-from graphattack_env.core.traits import Mismatch
+from graphattack_env.core.traits import Mismatch, Trait
 from graphattack_env.data.dataset import Dataset
 from graphattack_env.data.loaders import load_for
 from graphattack_env.defenses.building import recipe_for
@@ -26,6 +26,7 @@ from graphattack_env.tasks.registry import TASKS
 from graphattack_env.tasks.task import Task
 from graphattack_env.threats.oracle import Oracle
 from graphattack_env.threats.threat import Threat
+from graphattack_env.victims.new_nodes import require_takes_new_nodes
 from graphattack_env.victims.summary import summary
 from graphattack_env.victims.victim import Victim
 
@@ -59,7 +60,7 @@ class Problem:
         victim, stage = keywords.victim_for(row, dataset), find_stage(keywords.poisoned)
         recipe = recipe_for(victim, keywords.defense, dataset, device, stage, keywords.output)
         dataset = keywords.as_attacked(dataset, recipe.is_built_in)
-        threat = keywords.threat(row, dataset, task.of(dataset.task))
+        threat = keywords.threat(row, dataset, task.of(dataset.task), stage)
         _check_goal(keywords, dataset)
         recipe.check(dataset)
         dataset = dataset.with_split() if recipe.is_trained_here else stage.judged_data(dataset)
@@ -72,7 +73,7 @@ class Problem:
             notes = "; ".join(problem.dataset.notes)
             console.print(f"{problem.dataset.name}: {notes}", soft_wrap=True)
         if problem.recipe.defenses or not problem.recipe.is_built_in:
-            console.print(summary(problem.victim), soft_wrap=True)
+            console.print(summary(problem.victim, problem.injects), soft_wrap=True)
         return problem
 
     def ready(self) -> "Problem":
@@ -100,6 +101,8 @@ class Problem:
                 f"the model reads {' and '.join(unknown)}, which a new edge would lack. Say what "
                 f"it gets with new_edge={{{wanted}}}, or allow removals alone with edits='remove'"
             )
+        if self.injects and not self.recipe.is_built_in:
+            require_takes_new_nodes(self.victim.model)
         if threat.allow is not None:
             target = int(np.argmax(threat.task.cases.stop - threat.task.cases.first))
             for move in threat.draw_candidates(target, TRIED_MOVES, np.random.default_rng(0)):
@@ -107,7 +110,9 @@ class Problem:
 
     def under(self, row: Row, keywords: Keywords) -> "Problem":
         """The same data and victim, under the threat of other keywords."""
-        threat = keywords.threat(row, self.dataset, TASKS[row.task].of(self.dataset.task))
+        threat = keywords.threat(
+            row, self.dataset, TASKS[row.task].of(self.dataset.task), self.stage
+        )
         problem = replace(self, row=row, threat=threat, keywords=keywords, fitted=self._trained)
         problem._check_moves()
         return problem
@@ -115,11 +120,16 @@ class Problem:
     def with_recipe(self, recipe: Recipe) -> "Problem":
         """The same for another victim, which is trained when it is first needed."""
         dataset = recipe.stage.judged_data(self.dataset)
-        return replace(self, dataset=dataset, recipe=recipe, fitted=None)
+        threat = replace(self.threat, move=self.keywords.move(self.row, dataset, recipe.stage))
+        return replace(self, dataset=dataset, recipe=recipe, threat=threat, fitted=None)
 
     @property
     def task(self) -> Task:
         return self.threat.task
+
+    @property
+    def injects(self) -> bool:
+        return Trait.NEW_NODES in self.threat.traits
 
     @property
     def stage(self) -> Stage:

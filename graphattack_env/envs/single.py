@@ -15,7 +15,7 @@ from graphattack_env.envs.problem import Problem
 from graphattack_env.envs.spec import SharedSpec
 from graphattack_env.envs.table import find_row
 from graphattack_env.envs.target_ids import as_object, needs_objects
-from graphattack_env.moves.move import Edit
+from graphattack_env.moves.edits import Edit
 
 
 class AttackEnv(gym.Env[Observation, np.int64]):

@@ -31,6 +31,8 @@ ROWS = (
     Row("GraphRewire-v0", "graph", "rewire", "families"),
     Row("NodeRewire-v0", "node", "rewire", "sbm", radius=1, window=256),
     Row("GlobalEdgeFlip-v0", "global", "flip", "sbm", budget=0.05, hops=None, window=1024),
+    Row("NodeInject-v0", "node", "inject", "sbm", hops=None, radius=1, window=256),
+    Row("GlobalInject-v0", "global", "inject", "sbm", budget=20, hops=None),
     Row("LinkEdgeFlip-v0", "link", "flip", "drift", "evolvegcn-o", hops=None, radius=0, window=128),
 )
 

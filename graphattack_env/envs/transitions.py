@@ -1,14 +1,14 @@
 """Kernels that start and advance a batch of episodes. They never see the victim."""
 
-from typing import Any, NamedTuple
-
 import numpy as np
 
-from graphattack_env.core.flips import KIND, PADDING
+from graphattack_env.core.flips import PADDING
 from graphattack_env.core.jit import helper, inline, intp, kernel
-from graphattack_env.core.nodeset import add, clear, member, position, size
+from graphattack_env.core.nodeset import add, clear, member, size
 from graphattack_env.core.threads import parallel
-from graphattack_env.core.walks import clean_degree, degree, has_edge
+from graphattack_env.core.walks import clean_degree
+from graphattack_env.envs.buffers import EpisodeBuffers, Setting
+from graphattack_env.envs.picking import count_first_moves, make_move, mark_picks, write_move
 from graphattack_env.envs.window import (
     choose_nodes,
     fetch,
@@ -17,89 +17,31 @@ from graphattack_env.envs.window import (
     list_edges,
     show_degree,
     show_first,
-    show_flip,
 )
 from graphattack_env.moves.picks import (
     NO_PICK,
-    PICKS,
     SHOWN,
     SPARE,
-    Position,
-    moves_from,
-    next_picks,
 )
-from graphattack_env.moves.rules import ANYWHERE, Rules, flip_kind
 from graphattack_env.observations.columns import SECOND
 from graphattack_env.observations.observer import WindowPlan
 
 CACHED_NODES = 30_000  # about as many as a processor's cache holds
-STATUS = np.dtype(
-    [
-        ("near", "i8"),  # slots within the radius
-        ("first", "i8"),  # the slots picked so far in this move, or NO_PICK
-        ("second", "i8"),
-        ("moves_left", "i8"),
-        ("flips", "i8"),
-        ("stuck", "?"),  # no legal move: the mask allows slot 0, and any action ends the episode
-    ],
-    align=True,
-)
-
-
-class EpisodeBuffers(NamedTuple):
-    """The state of n episodes. The fields from `nodes` to `mask` are their observations."""
-
-    targets: np.ndarray  # int64 (n,)
-    status: np.ndarray  # STATUS (n,)
-    window: np.ndarray  # int32 (n, slots): the node in each slot
-    closeness: np.ndarray  # float32 (n, slots): see `Windows`
-    flips: np.ndarray  # int32 (n, k, 3), padded
-    changes: np.ndarray  # int16 (n, k, 3): see `Windows`
-    nodes: np.ndarray  # float32 (n, slots, columns)
-    edges: np.ndarray  # int16 (n, edges, 2), padded with -1
-    sizes: np.ndarray  # int32 (n, 2): how many nodes and edges are real
-    progress: np.ndarray  # float32 (n, 3)
-    mask: np.ndarray  # int8 (n, slots)
-    rewards: np.ndarray  # float64 (n,): of the last step, unless the attack has won
-    done: np.ndarray  # bool (n,)
-    due: np.ndarray  # bool (n,): whether the last step calls for the victim's verdict
-
-
-class Setting(NamedTuple):
-    """What stays the same through all episodes."""
-
-    move: Any  # see `EdgeMove.for_kernels`
-    rules: Rules
-    most_moves: int  # in an episode
-    most_edges: int  # of the clean graph in a window
-    failure_reward: float
-    in_degrees: np.ndarray  # int64 (nodes,), which a directed graph shows as its degrees
 
 
 @helper
 def _offer(setting: Setting, buffers: EpisodeBuffers, sets: np.ndarray, e: int) -> None:
     """Write the mask and the progress of episode e, whose window is in `sets[SHOWN]`."""
-    move, rules, target = setting.move, setting.rules, buffers.targets[e]
-    status, shown, picks, mask = buffers.status[e], sets[SHOWN], sets[PICKS], buffers.mask[e]
-    at = Position(rules, target, buffers.flips[e][: status.flips], sets, status.near, True)
+    rules, target, status, mask = (
+        setting.rules,
+        buffers.targets[e],
+        buffers.status[e],
+        buffers.mask[e],
+    )
     mask[: buffers.sizes[e, 0]] = 0
-    status.stuck = True
-    if status.first != NO_PICK:
-        first = member(shown, status.first)
-        second = NO_PICK if status.second == NO_PICK else member(shown, status.second)
-        next_picks(move, at, first, second, picks, size(shown))
-        for i in range(size(picks)):
-            mask[position(shown, member(picks, i))] = 1
-            status.stuck = False
-        clear(picks)
-    elif status.moves_left > 0:
-        starts_anywhere = move.beyond > 0 or rules.radius == ANYWHERE or rules.directed
-        for slot in range(size(shown) if starts_anywhere else status.near):
-            next_picks(move, at, member(shown, slot), intp(NO_PICK), picks, intp(1))
-            if size(picks):
-                mask[slot] = 1
-                status.stuck = False
-            clear(picks)
+    status.stuck = status.moves_left == 0 or not mark_picks(
+        setting.move, setting, buffers, sets, e, status.first, status.second, mask
+    )
     if status.stuck:
         mask[0] = 1
     buffers.progress[e, 0] = ((status.first != NO_PICK) + (status.second != NO_PICK)) / 2
@@ -143,10 +85,10 @@ def _start(
         buffers.targets[e] = target
         status.moves_left = min(rules.budgets[target], setting.most_moves)
         if keep_window:
-            _load_window(buffers, e, sets)
+            _load_window(setting, buffers, e, sets)
         else:
             no_flips = buffers.flips[e][:0]
-            spare, closeness = sets[SPARE], buffers.closeness[e]
+            spare, closeness = sets[SPARE], buffers.closeness[e][: setting.old_slots]
             status.near = choose_nodes(rules, plan, target, no_flips, shown, spare, closeness)
         if len(graph.indptr) > CACHED_NODES:
             fetch(graph, shown)
@@ -166,38 +108,11 @@ def _start(
 
 
 @helper
-def _load_window(buffers: EpisodeBuffers, e: int, sets: np.ndarray) -> None:
+def _load_window(setting: Setting, buffers: EpisodeBuffers, e: int, sets: np.ndarray) -> None:
     for slot in range(buffers.sizes[e, 0]):
-        add(sets[SHOWN], intp(buffers.window[e, slot]))
-
-
-@inline
-def _in_degree(setting: Setting, flips: np.ndarray, v: int) -> int:
-    count = setting.in_degrees[v]
-    for i in range(len(flips)):
-        if flips[i, 1] == v:
-            count += -1 if has_edge(setting.rules.edges, intp(flips[i, 0]), v) else 1
-    return count
-
-
-@inline
-def _flip(setting: Setting, buffers: EpisodeBuffers, e: int, a: int, b: int) -> None:
-    """Toggle the edge between two slots, or the arc from the first to the second."""
-    rules, status, nodes = setting.rules, buffers.status[e], buffers.nodes[e]
-    u, v = intp(buffers.window[e, a]), intp(buffers.window[e, b])
-    flip = buffers.flips[e, status.flips]
-    flip[0], flip[1], flip[KIND] = u, v, flip_kind(rules)
-    status.flips += 1
-    flips, adds = buffers.flips[e][: status.flips], not has_edge(rules.edges, u, v)
-    change = buffers.changes[e, status.flips - 1]
-    change[0], change[1], change[2] = a, b, 1 if adds else -1
-    if rules.directed:
-        show_degree(nodes, b, _in_degree(setting, flips, v))
-    else:
-        show_degree(nodes, a, degree(rules.graph, flips, u))
-        show_degree(nodes, b, degree(rules.graph, flips, v))
-        a, b = min(a, b), max(a, b)
-    buffers.sizes[e, 1] = show_flip(nodes, buffers.edges[e], intp(buffers.sizes[e, 1]), a, b, adds)
+        v = intp(buffers.window[e, slot])
+        if v < len(setting.in_degrees):  # not a new node
+            add(sets[SHOWN], v)
 
 
 @inline
@@ -212,9 +127,7 @@ def _pick(setting: Setting, buffers: EpisodeBuffers, e: int, slot: int) -> bool:
         status.second = slot
         buffers.nodes[e, slot, SECOND] = 1
         return False
-    if status.second != NO_PICK:
-        _flip(setting, buffers, e, status.first, status.second)
-    _flip(setting, buffers, e, status.first, slot)
+    make_move(setting.move, setting, buffers, e, slot)
     return True
 
 
@@ -242,7 +155,7 @@ def _advance(
             status.first = status.second = NO_PICK
             status.moves_left = max(status.moves_left - 1, 0)
         if status.moves_left:
-            _load_window(buffers, e, sets)
+            _load_window(setting, buffers, e, sets)
         _offer(setting, buffers, sets, e)
         clear(sets[SHOWN])
         buffers.done[e] = status.stuck
@@ -285,35 +198,33 @@ def all_below(numbers: np.ndarray, stop: int) -> bool:
 @kernel
 def moves_in_window(setting: Setting, buffers: EpisodeBuffers, sets: np.ndarray, e: int) -> int:
     """How many first moves the window of a fresh episode offers."""
-    _load_window(buffers, e, sets)
-    no_flips, near = buffers.flips[e][:0], buffers.status[e].near
-    at = Position(setting.rules, buffers.targets[e], no_flips, sets, near, True)
-    count = 0
-    for slot in range(size(sets[SHOWN])):
-        count += moves_from(setting.move, at, member(sets[SHOWN], slot), buffers.flips[:0])
+    _load_window(setting, buffers, e, sets)
+    count = count_first_moves(setting.move, setting, buffers, sets, e)
     clear(sets[SHOWN])
     return count
 
 
 @kernel
-def list_next_picks(
+def mark_next_picks(
     setting: Setting,
     buffers: EpisodeBuffers,
     sets: np.ndarray,
     e: int,
-    a: int,
-    b: int,
-    out: np.ndarray,
-) -> int:
-    """Write the nodes of an episode's window that could follow a and b, and count them."""
-    _load_window(buffers, e, sets)
-    status, picks = buffers.status[e], sets[PICKS]
-    flips = buffers.flips[e][: status.flips]
-    at = Position(setting.rules, buffers.targets[e], flips, sets, status.near, True)
-    next_picks(setting.move, at, a, b, picks, size(sets[SHOWN]))
-    count = size(picks)
-    for i in range(count):
-        out[i] = member(picks, i)
-    clear(picks)
+    first: int,
+    second: int,
+    mask: np.ndarray,
+) -> None:
+    """Mark the slots of an episode that could follow some picks."""
+    _load_window(setting, buffers, e, sets)
+    mark_picks(setting.move, setting, buffers, sets, e, first, second, mask)
     clear(sets[SHOWN])
-    return count
+
+
+@kernel
+def write_moves(
+    setting: Setting, buffers: EpisodeBuffers, picks: np.ndarray, out: np.ndarray
+) -> None:
+    """The flips for each row of picks: an episode, and its first, second and last slot."""
+    for i in range(len(picks)):
+        e, first, second, last = picks[i, 0], picks[i, 1], picks[i, 2], picks[i, 3]
+        write_move(setting.move, setting, buffers, e, first, second, last, out[i])

@@ -28,6 +28,7 @@ from graphattack_env.threats.threat import Threat
 
 HUB = 200  # neighbours
 LARGEST_BALL = 10_000  # nodes around a target, among which its partners are sought
+MOST_SLOTS = 2**15 - 1  # which are numbered in 16 bits
 EDGES_PER_NODE = 4
 EDGES_OF_A_WHOLE_GRAPH = 2048  # that are shown if all its nodes are
 
@@ -40,6 +41,11 @@ class WindowLimits(NamedTuple):
     edges: int  # the same, with room for new ones
     moves: int  # the longest episode
     depth: int  # hops from the target that are worth showing, or ANYWHERE
+    new_nodes: int  # how many of the slots are kept for those
+
+    @property
+    def old_nodes(self) -> int:
+        return self.nodes - self.new_nodes
 
 
 def window_limits(threat: Threat, window: int) -> WindowLimits:
@@ -51,10 +57,12 @@ def window_limits(threat: Threat, window: int) -> WindowLimits:
     pairs = nodes * (nodes - 1) // (1 if rules.directed else 2)
     room = max(EDGES_PER_NODE * nodes, EDGES_OF_A_WHOLE_GRAPH if nodes == largest else 0)
     clean_edges = min(int(edge_counts(threat.task).max()), pairs, room)
-    moves = min(int(rules.budgets.max()), pairs // threat.flips_per_move)
+    moves = min(int(rules.budgets.max()), threat.move.most_moves(rules, nodes))
     beyond = threat.move.reach(rules, moves, nodes)
     depth = ANYWHERE if ANYWHERE in (rules.radius, beyond) else max(2, rules.radius + beyond)
-    return WindowLimits(nodes, clean_edges, max(1, clean_edges + min(moves, nodes)), moves, depth)
+    new_nodes = min(threat.move.new_nodes, moves, MOST_SLOTS - nodes)
+    edges = max(1, clean_edges + (moves if new_nodes else min(moves, nodes)))
+    return WindowLimits(nodes + new_nodes, clean_edges, edges, moves, depth, new_nodes)
 
 
 @helper

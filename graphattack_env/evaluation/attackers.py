@@ -27,7 +27,7 @@ from graphattack_env.envs.transforms import Transforms
 from graphattack_env.evaluation.actor import ActorAttack
 from graphattack_env.evaluation.report import Report
 from graphattack_env.evaluation.stored import require_same_data
-from graphattack_env.moves.registry import MOVES, from_edits
+from graphattack_env.moves.registry import MOVES
 
 
 class AgentAttack(Attack):
@@ -77,7 +77,7 @@ class AgentAttack(Attack):
                 self.hidden.add(target)
             tries = [flips for flips in plan.ranked if len(flips)]
             best = tries[0] if tries else no_flips()
-            if attempts is None and move.for_kernels.asks_each_move:
+            if attempts is None and move.asks_each_move:
                 step = move.flips_per_move
                 tries = [best[:stop] for stop in range(step, len(best) + 1, step)]
             trials = Trials(context.oracle, target)
@@ -124,10 +124,12 @@ class Replay(Attack):
         self.name = f"{report.attack} (replayed{'' if first is None else f', first {first}'})"
         self.knowledge = Knowledge(report.knowledge) if same_victim else Knowledge.TRANSFER
 
-        stop = None if first is None else first * MOVES[report.moves[0]].flips_per_move
         targets = task.report_numbers([case.target for case in report.cases]).tolist()
         cases = dict(zip(targets, report.cases, strict=True))
-        self.flips = {t: from_edits(task, t, case.edits[:stop]) for t, case in cases.items()}
+        move, self.flips = MOVES[report.moves[0]], {}
+        for target, case in cases.items():
+            edits = case.edits if first is None else move.first_edits(case.edits, first)
+            self.flips[target] = problem.threat.from_edits(target, edits)
         self.unattacked = {target for target, case in cases.items() if not case.correct}
 
     def __call__(self, context: AttackContext) -> Iterator[np.ndarray]:

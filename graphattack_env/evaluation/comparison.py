@@ -11,6 +11,7 @@ import pandas as pd
 from graphattack_env.core.progress import working
 from graphattack_env.core.traits import Mismatch
 from graphattack_env.data.export import write_csv
+from graphattack_env.envs.problem import Problem
 from graphattack_env.envs.single import problem_of
 from graphattack_env.evaluation.attackers import in_wrappers, named_attack
 from graphattack_env.evaluation.grid import Grid
@@ -21,7 +22,6 @@ from graphattack_env.evaluation.results import Entry, Results
 from graphattack_env.evaluation.targets import Targets, select
 from graphattack_env.evaluation.verdicts import beaten_by, warnings, worst_case
 
-DEFAULT_ATTACKS = ("random", "gradient", "auto", "exhaustive")
 FIELDS = (
     *("attack", "knowledge", "against_defense", "clean_accuracy", "attacked_accuracy"),
     "certified_accuracy",
@@ -167,6 +167,14 @@ def _shown(value: float | None, form: str) -> str:
     return "" if value is None else format(value, form)
 
 
+def gradient_attack(problem: Problem) -> str:
+    return "inject-gradient" if problem.injects else "gradient"
+
+
+def default_attacks(problem: Problem) -> tuple[str, ...]:
+    return "random", gradient_attack(problem), "auto", "exhaustive"
+
+
 def compare(
     env: Any,
     attacks: Iterable[Any] | None = None,
@@ -178,11 +186,11 @@ def compare(
 ) -> Comparison:
     """Run `evaluate` for each attack. A refusal comes before any of them has started.
 
-    Without `attacks`, it runs those of `DEFAULT_ATTACKS` that suit the environment.
+    Without `attacks`, it runs those of `default_attacks` that suit the environment.
     """
     settings = {"seed": seed, "split": split, "max_queries": max_queries, "targets": targets}
     if attacks is None:
-        return compare_with(env, [], DEFAULT_ATTACKS, **settings)  # type: ignore[arg-type]
+        return compare_with(env, [], default_attacks(problem_of(env)), **settings)  # type: ignore[arg-type]
     if not (attacks := [attacks] if isinstance(attacks, str) else list(attacks)):
         raise ValueError("name at least one attack")
     return compare_with(env, attacks, (), **settings)  # type: ignore[arg-type]

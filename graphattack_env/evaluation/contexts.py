@@ -82,14 +82,15 @@ def as_seen(context: AttackContext) -> Iterator[AttackContext]:
 
 def _insight(problem: Problem, white_box: WhiteBox | None) -> Insight:
     victim, threat, retrains = problem.victim, problem.threat, problem.stage.needs_training
-    queries = victim.queries_a_case(flips_features=bool(threat.other_moves))
+    injects = problem.injects
+    queries = victim.queries_a_case(bool(threat.other_moves), injects)
     return Insight(
         oracle=Oracle(threat, problem.dataset.task, problem.goal, victim, "scores"),
         queries=queries if threat.allow is None else min(queries, MOST_ALLOW_CALLS),
         has_margins=victim.form.kind != "labels",
         retrains=retrains,
-        verifier=None if retrains else Verifier.of(victim, problem.goal),
-        adaptive=() if white_box is None else adaptive_attacks(white_box),
+        verifier=None if retrains or injects else Verifier.of(victim, problem.goal),
+        adaptive=() if white_box is None or injects else adaptive_attacks(white_box),
         pretrained=_pretrained_plans(problem),
     )
 
@@ -123,7 +124,7 @@ def _to_learn_from(problem: Problem, judged: np.ndarray) -> Dataset:
 
 
 def _white_box(problem: Problem, victim: Victim) -> WhiteBox | None:
-    return WhiteBox.of(victim, problem.goal, problem.keywords.feature_flips)
+    return WhiteBox.of(victim, problem.goal, problem.threat.varies_features)
 
 
 def _stand_in(problem: Problem, judged: np.ndarray, on_purpose: bool) -> WhiteBox:

@@ -4,6 +4,7 @@ import numpy as np
 
 from graphattack_env.core.flips import flipped_pairs
 from graphattack_env.core.graph import Graph
+from graphattack_env.core.injections import NO_SOURCE, NewNodes
 from graphattack_env.core.traits import Trait
 from graphattack_env.envs.problem import Problem
 from graphattack_env.tasks.task import Task
@@ -31,17 +32,22 @@ class _Change:
 
     def __init__(self, graph: Graph, nodes: np.ndarray, flips: np.ndarray) -> None:
         self.graph, self.nodes = graph, nodes
-        pairs = flipped_pairs(flips)
+        pairs, self.new = flipped_pairs(flips), NewNodes.of(flips, graph.num_nodes)
+        signs = np.append(1.0 - 2 * graph.has_edges(pairs), np.ones(len(self.new.owners)))
+        pairs = np.vstack([pairs, self.new.pairs(graph.num_nodes)])
         entries = np.hstack([pairs.T, pairs.T[::-1]])
         is_watched = np.isin(entries[0], nodes)
         self.changed = entries[:, is_watched]
-        self.signs = np.tile(1.0 - 2 * graph.has_edges(pairs), 2)[is_watched]
+        self.signs = np.tile(signs, 2)[is_watched]
         self.gained = self._sums(self.changed, self.signs)
 
     def degree_shift(self) -> float:
         return float(np.abs(self.gained).mean())
 
     def homophily_shift(self, labels: np.ndarray) -> float:
+        """A new node is of the class of the node that it copies, and otherwise of none."""
+        if len(sources := self.new.sources):
+            labels = np.append(labels, np.where(sources == NO_SOURCE, -1, labels[sources]))
         clean, degrees = self.graph.rows(self.nodes), self.graph.degrees[self.nodes]
         alike = self._sums(clean, np.equal(*labels[clean]))
         more_alike = self._sums(self.changed, self.signs * np.equal(*labels[self.changed]))

@@ -27,7 +27,6 @@ from graphattack_env.evaluation.stored import load_report
 from graphattack_env.evaluation.targets import Targets, select
 from graphattack_env.evaluation.words import NO_SPLIT
 from graphattack_env.goals.goal import Goal
-from graphattack_env.moves.registry import to_edits
 from graphattack_env.tasks.task import Task
 
 PACKAGES = ("graphattack-env", "torch", "torch-geometric", "gymnasium", "numba", "numpy")
@@ -177,7 +176,7 @@ class Evaluation:
         has_several = task.is_global or tally.total > 1
         return Case(
             **headline._asdict(),
-            edits=to_edits(task, target, flips),
+            edits=problem.threat.to_edits(target, flips),
             queries=0
             if self.named.attack.looks_inside
             else int(self.context.oracle.queries[target]),

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from graphattack_env.core.flips import WIDTH, flipped_pairs
+from graphattack_env.core.flips import WIDTH
 from graphattack_env.core.traits import Mismatch
 from graphattack_env.envs.episodes import Observation
 from graphattack_env.envs.single import AttackEnv, problem_of
@@ -31,16 +31,16 @@ class Player:
         self._plans: dict[int, np.ndarray] = {}
 
     def act(self, observation: Observation) -> int:
-        episodes, threat = self.env.episodes, self.problem.threat
+        episodes = self.env.episodes
         buffers, status = episodes.buffers, episodes.buffers.status[0]
-        flips = flipped_pairs(self._plan(int(buffers.targets[0])))
-        if not np.isin(flips, buffers.window[0, : buffers.sizes[0, 0]]).all():
-            episodes.reveal(0, flips)
+        flips = self._plan(int(buffers.targets[0]))
+        needed = episodes.picking.needed_nodes(flips)
+        if not np.isin(needed, buffers.window[0, : buffers.sizes[0, 0]]).all():
+            episodes.reveal(0, needed)
             observation.update(episodes.observe(0))
-        if not len(move := flips[status["flips"] :][: threat.flips_per_move]):
+        if status["flips"] >= len(flips):
             return int(buffers.mask[0].argmin())
-        slots = [int((buffers.window[0] == v).argmax()) for v in (move[0, 0], *move[:, 1])]
-        slots = threat.move.picks_of(threat.rules, slots, status["near"])
+        slots = episodes.picking.slots_of(buffers, 0, flips)
         return slots[int(status["first"] >= 0) + int(status["second"] >= 0)]
 
     def _plan(self, case: int) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from graphattack_env.core.feature_row import FeatureRow
 from graphattack_env.core.label_kinds import LabelKind
 from graphattack_env.core.storage import write_versioned
 from graphattack_env.data import export
@@ -21,14 +22,13 @@ from graphattack_env.evaluation.metrics import (
     shown,
 )
 from graphattack_env.evaluation.words import Wording
-from graphattack_env.moves.move import Edit
-from graphattack_env.moves.registry import from_edits
+from graphattack_env.moves.edits import Edit
 from graphattack_env.tasks.registry import TASKS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FORMAT, VERSION = "graphattack-report", 3
+FORMAT, VERSION = "graphattack-report", 4
 # These are stored for those who read the file.
 SUMMARY = ("clean_accuracy", "attacked_accuracy", "certified_accuracy", "successes")
 WORST_CASE = "worst case"
@@ -138,7 +138,7 @@ class Case:
         if self.problem is None:
             raise ValueError("a report file holds no graph: open it with ga.load_report(path, env)")
         target = int(self.problem.task.report_numbers([self.target])[0])
-        return self.problem, target, from_edits(self.problem.task, target, self.edits)
+        return self.problem, target, self.problem.threat.from_edits(target, self.edits)
 
 
 @dataclass(frozen=True, repr=False)
@@ -297,6 +297,7 @@ class Report:
         content = {name: getattr(self, name) for name in names}
         content["cases"] = [
             {name: value for name, value in vars(case).items() if name != "problem"}
+            | {"edits": [[*edit[:2], _as_plain(edit[2])] for edit in case.edits]}
             for case in self.cases
         ]
         try:
@@ -324,6 +325,10 @@ class Report:
     @staticmethod
     def _mean(values: list[Any]) -> float:
         return sum(values) / len(values) if values else math.nan
+
+
+def _as_plain(value: Any) -> Any:
+    return vars(value) if isinstance(value, FeatureRow) else value
 
 
 def _listed(figures: dict[str, str]) -> str:

@@ -4,6 +4,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from graphattack_env.core.feature_row import FeatureRow
 from graphattack_env.core.storage import read_versioned
 from graphattack_env.core.traits import Mismatch
 from graphattack_env.envs.problem import Problem
@@ -52,6 +53,8 @@ def require_same_data(report: Report, problem: Problem) -> None:
     adds = any(edit[0] == "add" for case in report.cases for edit in case.edits)
     if adds and new_edge != problem.threat_settings().get("new_edge"):
         raise Mismatch(f"the edges that these edits add need new_edge={new_edge}")
+    if ("inject" in report.setting["threat"]) != problem.injects:
+        raise Mismatch(f"these edits are for {report.setting['env']}, whose moves differ")
     if report.task != problem.task.name:
         raise Mismatch(f"these edits are for {report.setting['env']}, whose cases differ")
 
@@ -80,9 +83,16 @@ def _sort_key(label: Any) -> tuple[bool, Any]:
 
 def _case(stored: dict[str, Any], problem: Problem | None) -> Case:
     values = {name: as_tuples(value) for name, value in stored.items()}
-    values |= {"edits": list(values["edits"]), "tally": Tally(*values["tally"])}
+    values |= {"edits": list(map(_edit, values["edits"])), "tally": Tally(*values["tally"])}
     values["members"] = tuple(Prediction(*one) for one in values["members"])
     return Case(problem=problem, **values)
+
+
+def _edit(stored: tuple[Any, ...]) -> tuple[Any, ...]:
+    word, node, features = stored
+    if word != "inject":
+        return stored
+    return word, node, FeatureRow(**{name: as_tuples(part) for name, part in features.items()})
 
 
 def as_tuples(value: Any) -> Any:

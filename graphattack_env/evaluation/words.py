@@ -41,7 +41,7 @@ class Wording:
         threat = self.setting["threat"]
         first_move, *other_moves = (MOVES[name].in_words(threat)[0] for name in self.moves)
         terms = [first_move]
-        if threat["edits"] in ("both", "add"):
+        if threat["edits"] in ("both", "add") and "inject" not in threat:
             terms.append(f"hops {threat['hops']}")
         if threat["radius"] is not None:
             terms.append(f"radius {threat['radius']}")

@@ -165,7 +165,8 @@ class EdgeFlip(EdgeMove):
     for_kernels = FlipKernels()
 
     def traits(self, rules: Rules) -> set[Trait]:
-        return {Trait.SINGLE_FLIPS, *([Trait.EDGE_MOVES] if rules.add or rules.remove else [])}
+        of_edges = {Trait.EDGE_MOVES, Trait.PICKED_MOVES} if rules.add or rules.remove else set()
+        return {Trait.SINGLE_FLIPS, Trait.LISTED_MOVES, *of_edges}
 
     def order_matters(self, rules: Rules) -> bool:
         return rules.keep_components and rules.remove

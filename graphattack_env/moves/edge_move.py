@@ -1,6 +1,5 @@
 """What moves of edges share: agents play them by picking nodes, and kernels list and check them."""
 
-from abc import abstractmethod
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,7 +10,7 @@ from graphattack_env.core.jit import ByType, helper, inline
 from graphattack_env.core.nodeset import NodeSet, workspace
 from graphattack_env.core.threads import Entries, parallel, threads_for
 from graphattack_env.core.walks import flip_count, has_edge, is_flipped, pair, within
-from graphattack_env.moves.move import Edit, Move
+from graphattack_env.moves.picked_move import PickedMove
 from graphattack_env.moves.picks import list_moves, list_near
 from graphattack_env.moves.rules import (
     ANYWHERE,
@@ -31,7 +30,6 @@ from graphattack_env.moves.rules import (
     part_range,
     within_radius,
 )
-from graphattack_env.tasks.task import Task
 
 
 def move_fault(move: Any, rules: Rules, flips: np.ndarray, start: int) -> int:
@@ -114,7 +112,7 @@ def _find_faults(
 find_faults = parallel(_find_faults)
 
 
-class EdgeMove(Move):
+class EdgeMove(PickedMove):
     """`for_kernels` is a `NamedTuple` of the move's own class, by which kernels find its bodies.
 
     Its fields are `picks`, the nodes in a move; `beyond`, how many hops outside the radius a move
@@ -122,15 +120,21 @@ class EdgeMove(Move):
     """
 
     kinds = (EDGE, ARC)
-    words = ("add", "remove")
     for_kernels: ClassVar[Any]
 
     def __init__(self) -> None:
         self._entries = Entries()
 
-    @abstractmethod
-    def reach(self, rules: Rules, moves: int, slots: int) -> int:
-        """How many hops beyond the radius so many moves can lead, or ANYWHERE."""
+    @property
+    def picks(self) -> int:
+        return self.for_kernels.picks
+
+    @property
+    def asks_each_move(self) -> bool:
+        return self.for_kernels.asks_each_move
+
+    def most_moves(self, rules: Rules, slots: int) -> int:
+        return slots * (slots - 1) // (1 if rules.directed else 2) // self.flips_per_move
 
     def picks_of(self, rules: Rules, slots: list[int], near: int) -> list[int]:
         """The order in which to pick the slots of a move's nodes, of which `near` are near."""
@@ -139,9 +143,6 @@ class EdgeMove(Move):
     def first_picks(self, rules: Rules, target: int) -> np.ndarray:
         """The nodes at which a move might start."""
         return near_nodes(rules, target, self.for_kernels.beyond)
-
-    def check_edits(self, edits: str) -> None:
-        """Raise `ValueError` unless the move goes with that value of the keyword `edits`."""
 
     def count(self, rules: Rules, target: int, flips: np.ndarray) -> int:
         return int(self._counts(rules, target, flips)[1].sum())
@@ -169,7 +170,6 @@ class EdgeMove(Move):
     def draw_next(
         self, rules: Rules, target: int, flips: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
-        """A move to follow some flips, each as likely as the next, or no flips if there is none."""
         firsts, counts = self._counts(rules, target, flips)
         if not counts.any():
             return no_flips()
@@ -183,20 +183,6 @@ class EdgeMove(Move):
         arguments = (self.for_kernels, rules, targets, batch, sets, faults)
         find_faults(threads, len(targets), *arguments, entries=self._entries)
         return faults
-
-    @staticmethod
-    def to_edit(task: Task, target: int, flip: list[int]) -> Edit:
-        u, v, _ = flip
-        word = "remove" if task.graph.has_edge(u, v) else "add"
-        return word, task.node_id(target, u), task.node_id(target, v)
-
-    @staticmethod
-    def from_edit(task: Task, target: int, edit: Edit) -> tuple[int, int, int]:
-        word, a, b = edit
-        u, v = task.node_number(target, a), task.node_number(target, b)
-        if word != ("remove" if task.graph.has_edge(u, v) else "add"):
-            raise ValueError(f"cannot {word} the edge ({a!r}, {b!r}) in this graph")
-        return u, v, task.graph.flip_kind
 
     def _counts(
         self, rules: Rules, target: int, flips: np.ndarray
@@ -224,3 +210,9 @@ def near_nodes(rules: Rules, target: int, beyond: int = 0) -> np.ndarray:
     nodes = np.empty(len(rules.graph.indptr), np.int64)
     count = list_near(rules, int(target), beyond, no_flips(), workspace(len(nodes))[0], nodes)
     return nodes[:count]
+
+
+def editable_nodes(rules: Rules, target: int) -> np.ndarray:
+    """Those within the radius that the attacker controls."""
+    nodes = near_nodes(rules, target)
+    return nodes[np.isin(nodes, rules.controlled)] if len(rules.controlled) else nodes

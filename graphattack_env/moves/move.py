@@ -7,10 +7,6 @@ import numpy as np
 
 from graphattack_env.core.traits import Needs, Trait
 from graphattack_env.moves.rules import Rules
-from graphattack_env.tasks.task import Task
-
-Edit = tuple[str, Any, Any]
-"""`("add" | "remove", u, v)` or `("feature", node, column)`, in the user's own node ids."""
 
 
 class Move(ABC):
@@ -18,10 +14,13 @@ class Move(ABC):
 
     name: ClassVar[str]
     kinds: ClassVar[tuple[int, ...]]  # of its flips
-    words: ClassVar[tuple[str, ...]]  # with which its edits start
     flips_per_move: ClassVar[int] = 1
     needs: ClassVar[Needs] = {}
-    settings: ClassVar[dict[str, Any]] = {}  # what it adds to the description of a threat
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What it adds to the description of a threat."""
+        return {}
 
     @abstractmethod
     def count(self, rules: Rules, target: int, flips: np.ndarray) -> int:
@@ -41,16 +40,6 @@ class Move(ABC):
 
         This shares no logic with the listing, so that each guards the other.
         """
-
-    @staticmethod
-    @abstractmethod
-    def to_edit(task: Task, target: int, flip: list[int]) -> Edit:
-        """A flip as the user reads it."""
-
-    @staticmethod
-    @abstractmethod
-    def from_edit(task: Task, target: int, edit: Edit) -> tuple[int, int, int]:
-        """The inverse of `to_edit`."""
 
     @staticmethod
     @abstractmethod

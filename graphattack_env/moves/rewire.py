@@ -1,6 +1,6 @@
 """Move one end of an edge: ReWatt's move. The picks a, b and c remove (a, b) and add (a, c)."""
 
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -143,10 +143,13 @@ class Rewire(EdgeMove):
     name = "rewire"
     flips_per_move = 2
     for_kernels = RewireKernels()
-    settings: ClassVar[dict[str, Any]] = {"rewire": True}
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"rewire": True}
 
     def traits(self, rules: Rules) -> set[Trait]:
-        return {Trait.EDGE_MOVES}
+        return {Trait.EDGE_MOVES, Trait.PICKED_MOVES, Trait.LISTED_MOVES}
 
     def order_matters(self, rules: Rules) -> bool:
         return True

@@ -29,7 +29,7 @@ class Rules(NamedTuple):
 
 
 LEGAL, OVER_BUDGET, NO_PAIR, REPEATED, WRONG_KIND, TOO_LONG, TOO_FAR, NO_REWIRING = range(8)
-SPLITS, PROTECTED, UNCONTROLLED, REFUSED = range(8, 12)
+SPLITS, PROTECTED, UNCONTROLLED, REFUSED, TOO_MANY, TWO_LABELS, UNBELIEVABLE = range(8, 15)
 FAULTS = {
     OVER_BUDGET: "they exceed the budget",
     NO_PAIR: "an edit does not join two different nodes of one of the case's graphs",
@@ -42,6 +42,10 @@ FAULTS = {
     PROTECTED: "an edit is of the very pair whose link is predicted",
     UNCONTROLLED: "an edit touches no controlled node, or is of an arc that starts at none",
     REFUSED: "the function `allow` refuses the edited graph",
+    TOO_MANY: "they add more nodes than `inject` allows",
+    TWO_LABELS: "a new node has two labels, or one that is no class",
+    UNBELIEVABLE: "a new node's features are no copy of an old node's, and the threat does not "
+    "free them that far",
 }
 
 

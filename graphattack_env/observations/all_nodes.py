@@ -2,7 +2,9 @@
 
 import copy
 import math
-from typing import NamedTuple, Self
+from collections.abc import Callable
+from functools import partial
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -22,7 +24,7 @@ from graphattack_env.observations.effects import (
 )
 from graphattack_env.observations.imitating import ImitatingObserver
 from graphattack_env.observations.observer import Reach, WindowPlan, Windows, adjacency_matrix
-from graphattack_env.observations.partners import find_partners, gaps_after
+from graphattack_env.observations.partners import Partners, find_partners, gaps_after
 
 CONFIDENCE, AT_STAKE, BEST_AFTER, LEAD, MARGIN, AFTER, FIRST_AFTER, FALLS = range(FIXED, FIXED + 8)
 PARTNER_SHARE = 8  # one in so many slots
@@ -53,7 +55,7 @@ def _fill_all(
 
 
 @inline
-def _likely_fall(row: np.ndarray, after: float) -> float:
+def likely_fall(row: np.ndarray, after: float) -> float:
     """About how much likelier a slot is to have fallen if it gets another margin."""
     return row[AT_STAKE] * (1 / (1 + math.exp(4 * after)) - 1 / (1 + math.exp(4 * row[MARGIN])))
 
@@ -89,11 +91,11 @@ def _update_all(
             start_scores(sketch, a)
             add_effect(sketch, spread, directed, a, a, b, adds, ties)
             row[FIRST_AFTER] = shown_margin(sketch.levels[a, SPARE], evidence.winning[members[a]])
-            row[FALLS] = _likely_fall(row, row[AFTER]) + _likely_fall(rows[a], row[FIRST_AFTER])
+            row[FALLS] = likely_fall(row, row[AFTER]) + likely_fall(rows[a], row[FIRST_AFTER])
 
 
 class AllNodesObserver(ImitatingObserver):
-    columns = (
+    columns: ClassVar[tuple[str, ...]] = (
         *COMMON,
         *("confidence", "at_stake", "best_after", "own_lead"),
         *("margin", "margin_after", "first_after", "falls"),
@@ -122,21 +124,31 @@ class AllNodesObserver(ImitatingObserver):
 
     def plan(self, reach: Reach) -> WindowPlan:
         """The strongest partners, and the weakest nodes at stake with what they need nearby."""
-        nodes = np.arange(self.graph.num_nodes)
-        order = np.lexsort((self.tables.best_after, ~self.tables.at_stake))
-        anywhere = reach.adds and reach.hops is None and len(nodes) > reach.slots
-        first, used = order[:0], len(nodes)
-        if anywhere:
+        nodes, weakest = np.arange(self.graph.num_nodes), self.weakest_first
+        if len(nodes) <= reach.slots:
+            return self.plan_of(weakest)
+        if reach.adds and reach.hops is None:
             among = nodes if reach.controlled is None else reach.controlled
-            used = min(reach.slots, max(LEAST_SLOTS, SLOTS_A_MOVE * reach.moves))
-            room = used // PARTNER_SHARE
-            partners = find_partners(self.evidence, self.sizes, among, max(room, 1)).nodes
-            others = ~np.eye(len(partners), dtype=bool)
-            first = _distinct(partners[others].T.ravel())[:room]
-            used = min(used, len(first) + int(self.tables.at_stake.sum()))
-        elif len(nodes) > reach.slots:
-            first = np.concatenate([[v, *self.graph.neighbours(v)] for v in order[: reach.slots]])
-        order = _distinct(np.append(first, order))[:used].astype(np.int32)
+            strongest = partial(find_partners, self.evidence, self.sizes, among)
+            return self.plan_with_partners(reach, strongest)
+        with_neighbours = [[v, *self.graph.neighbours(v)] for v in weakest[: reach.slots]]
+        return self.plan_of(np.concatenate([*with_neighbours, weakest]))
+
+    @property
+    def weakest_first(self) -> np.ndarray:
+        return np.lexsort((self.tables.best_after, ~self.tables.at_stake))
+
+    def plan_with_partners(self, reach: Reach, strongest: Callable[[int], Partners]) -> WindowPlan:
+        used = min(reach.slots, max(LEAST_SLOTS, SLOTS_A_MOVE * reach.moves))
+        room = used // PARTNER_SHARE
+        partners = strongest(max(room, 1)).nodes
+        others = ~np.eye(len(partners), dtype=bool)
+        first = _distinct(partners[others].T.ravel())[:room]
+        used = min(used, len(first) + int(self.tables.at_stake.sum()))
+        return self.plan_of(np.append(first, self.weakest_first), used)
+
+    def plan_of(self, order: np.ndarray, used: int | None = None) -> WindowPlan:
+        order = _distinct(order)[:used].astype(np.int32)
         return WindowPlan(self.cases.centres, 0, order, self.cases.first)
 
 

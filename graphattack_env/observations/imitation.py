@@ -17,8 +17,9 @@ import scipy.sparse as sp
 from scipy.special import log_softmax
 
 from graphattack_env.core.blas import one_blas_thread
-from graphattack_env.core.flips import ARC, KIND
+from graphattack_env.core.flips import ARC, KIND, is_injection
 from graphattack_env.core.graph import Graph
+from graphattack_env.core.injections import ACCOUNT, as_edges
 from graphattack_env.core.jit import kernel
 from graphattack_env.core.walks import Adjacency, degree, flip_count, neighbour, span
 from graphattack_env.observations.observer import CleanAnswers, adjacency_matrix, tamed
@@ -98,7 +99,7 @@ class Imitator:
         count = min(len(x), FIT_ROWS, max(2000, FIT_CELLS // x.shape[1]))
         self.rows = np.linspace(0, len(x) - 1, count).astype(int)
         self.labels = answers.labels[self.rows]
-        self.learnt = answers.learnt
+        self.learnt, self.flip_kind = answers.learnt, graph.flip_kind
 
     def smooth(self, values: np.ndarray, spread: Spread) -> np.ndarray:
         sent = self.sizes[:, None] ** -spread.send * values
@@ -113,16 +114,20 @@ class Imitator:
 
     def paths(self, examples: Examples, spread: Spread) -> sp.csr_array:
         """The weight of each node's features in each example. A row that did not fit is empty."""
-        flips = examples.flips.copy()
+        # Each account of an injection gets an isolated node, which has its source's features.
+        nodes, are_new = len(self.x), is_injection(examples.flips)
+        accounts = np.unique(examples.flips[are_new, ACCOUNT])
+        numbers = nodes + accounts.searchsorted(examples.flips[..., ACCOUNT])
+        flips = as_edges(examples.flips, numbers, self.flip_kind)
         arcs = flips[..., KIND] == ARC  # `senders` lists them backwards
         flips[arcs, :KIND] = flips[arcs, :KIND][:, ::-1]
-        senders = Adjacency(
-            self.matrix.indptr.astype(np.int64), self.matrix.indices.astype(np.int32)
-        )
+        indptr = np.pad(self.matrix.indptr.astype(np.int64), (0, len(accounts)), "edge")
+        senders = Adjacency(indptr, self.matrix.indices.astype(np.int32))
         starts = np.zeros(len(examples.nodes) + 1, np.int64)
         sources, weights = np.empty(MOST_PATHS, np.int32), np.empty(MOST_PATHS, np.float32)
         _list_paths(senders, examples._replace(flips=flips), spread, starts, sources, weights)
-        entries = weights[: starts[-1]].copy(), sources[: starts[-1]].copy(), starts
+        origins = np.append(np.arange(nodes), accounts % nodes).astype(np.int32)
+        entries = weights[: starts[-1]].copy(), origins[sources[: starts[-1]]], starts
         return sp.csr_array(entries, (len(examples.nodes), len(self.x)))
 
     def fit(

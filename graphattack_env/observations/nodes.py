@@ -1,6 +1,6 @@
 """For one node's label: how far each node speaks for it, and what each pick would do to it."""
 
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from graphattack_env.observations.effects import (
 )
 from graphattack_env.observations.imitating import ImitatingObserver
 from graphattack_env.observations.observer import Reach, WindowPlan, Windows
-from graphattack_env.observations.partners import find_partners, gaps_after
+from graphattack_env.observations.partners import Partners, find_partners, gaps_after
 
 CONFIDENCE, CLOSENESS, SAME_LABEL, RIVAL_LABEL, LEAN = range(FIXED, FIXED + 5)
 HOPS = 3  # the evidence is smoothed over 0, 1 and 2 hops
@@ -78,7 +78,7 @@ def _fill_nodes(
 
 
 @helper
-def _trace_paths(windows: Windows, e: int, sketch: Sketch, directed: bool) -> None:
+def trace_paths(windows: Windows, e: int, sketch: Sketch, directed: bool) -> None:
     """Mark the slots that the target hears, and sum each slot's paths of two hops to it."""
     factors, edges, ways = sketch.factors, windows.edges[e], 1 if directed else 2
     for slot in range(windows.sizes[e, 0]):
@@ -96,7 +96,7 @@ def _trace_paths(windows: Windows, e: int, sketch: Sketch, directed: bool) -> No
 
 
 @inline
-def _add_flip(evidence: Evidence, sketch: Sketch, a: int, b: int, adds: bool) -> None:
+def add_flip(evidence: Evidence, sketch: Sketch, a: int, b: int, adds: bool) -> None:
     factors = sketch.factors
     hears_a, hears_b = factors[a, HEARD] > 0, factors[b, HEARD] > 0
     via_a, via_b = float(factors[a, REACH]), float(factors[b, REACH])
@@ -121,20 +121,20 @@ def _update_nodes(
         draw(evidence, windows, e, sketch)
         margin = shown_margin(sketch.levels[0, 2], winning)
         if a >= 0:
-            _trace_paths(windows, e, sketch, evidence.directed)
+            trace_paths(windows, e, sketch, evidence.directed)
         for slot in range(windows.sizes[e, 0]):
             rows[slot, MARGIN] = rows[slot, AFTER] = margin
             if a < 0 or not windows.mask[e, slot]:
                 continue
             start_scores(sketch, intp(0))
             if lost >= 0:
-                _add_flip(evidence, sketch, a, lost, lost < 0)
-            _add_flip(evidence, sketch, a, slot, not rows[slot, BESIDE_FIRST])
+                add_flip(evidence, sketch, a, lost, lost < 0)
+            add_flip(evidence, sketch, a, slot, not rows[slot, BESIDE_FIRST])
             rows[slot, AFTER] = shown_margin(sketch.levels[0, SPARE], winning)
 
 
 class NodeObserver(ImitatingObserver):
-    columns = (
+    columns: ClassVar[tuple[str, ...]] = (
         *COMMON,
         *("confidence", "closeness", "same_label", "rival_label"),
         *("lean_0", "lean_1", "lean_2", "lead_1", "margin", "margin_after"),
@@ -167,8 +167,8 @@ class NodeObserver(ImitatingObserver):
         rows = []
         pools = [np.arange(nodes), *([] if reach.controlled is None else [reach.controlled])]
         for among in pools:
-            room = reach.slots // 2 // len(pools) // self._rivals
-            count = max(1, min(max(RETRIEVED // self._rivals, reach.moves), room))
+            room = reach.slots // 2 // len(pools) // self.rivals
+            count = max(1, min(max(RETRIEVED // self.rivals, reach.moves), room))
             table, rivals = self._partners(among, count)
             rows.append(rivals + len(tables) * len(table))
             tables.append(table)
@@ -182,13 +182,15 @@ class NodeObserver(ImitatingObserver):
         )
 
     @property
-    def _rivals(self) -> int:
+    def rivals(self) -> int:
         return int(np.clip(self.answers.winning.sum(axis=1).max(), 1, RIVALS))
 
     def _partners(self, among: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        return self.rows_for_rivals(find_partners(self.evidence, self.sizes, among, count))
+
+    def rows_for_rivals(self, partners: Partners) -> tuple[np.ndarray, np.ndarray]:
         """A row of partners for each pair of classes, and the rows that suit each node."""
         labels, classes = self.answers.labels, self.answers.winning.shape[1]
-        partners = find_partners(self.evidence, self.sizes, among, count)
         gaps = gaps_after(self.evidence, self.sizes, labels, partners)
-        nearest = np.argsort(gaps, axis=1, kind="stable")[:, : self._rivals]
+        nearest = np.argsort(gaps, axis=1, kind="stable")[:, : self.rivals]
         return partners.nodes.reshape(classes**2, -1), labels[:, None] * classes + nearest

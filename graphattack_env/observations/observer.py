@@ -76,10 +76,12 @@ class Windows(NamedTuple):
     sizes: np.ndarray  # (episodes, 2): how many slots and edges are in use
     nodes: np.ndarray  # (episodes, slots, columns): the observations
     edges: np.ndarray  # (episodes, edges, 2): in slots, as the flips have left them
+    flips: np.ndarray  # (episodes, flips, 3)
     changes: np.ndarray  # (episodes, flips, 3): the slots of each flip, and 1 if it adds or else -1
     mask: np.ndarray  # (episodes, slots): the legal picks
     status: np.ndarray  # (episodes,): the `first` and `second` pick or -1, and how many `flips`
     done: np.ndarray  # (episodes,)
+    picks: int  # in a move
 
 
 class Observer(ABC):

@@ -16,7 +16,7 @@ KEYWORDS = (
     *("goal", "edits", "hops", "radius", "feature_flips", "feedback"),
     *("threshold", "directed", "new_edge", "controlled", "allow"),
     *("poisoned", "victim_seed", "output", "window", "device"),
-    *("move_rewards", "extra_columns"),
+    *("move_rewards", "extra_columns", "inject", "new_features"),
 )
 CODE_KEYWORDS = ("new_edge", "allow", "extra_columns")
 NO_KEYS = ("home", "keywords", "names_victims", "names")

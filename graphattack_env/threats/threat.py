@@ -2,22 +2,25 @@
 
 import itertools
 import reprlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 
-from graphattack_env.core.flips import KIND, WIDTH, keep_in_batch, no_flips, unpad
+from graphattack_env.core.flips import KIND, WIDTH, is_value, keep_in_batch, no_flips, unpad
 from graphattack_env.core.graph import Graph
 from graphattack_env.core.settings import Count, at_least, check
 from graphattack_env.core.storage import content_hash
 from graphattack_env.core.traits import Mismatch, Trait, require
 from graphattack_env.moves.edge_flip import EdgeFlip
-from graphattack_env.moves.edge_move import EdgeMove, near_nodes
+from graphattack_env.moves.edge_move import near_nodes
+from graphattack_env.moves.edits import Edit
 from graphattack_env.moves.move import Move
+from graphattack_env.moves.picked_move import PickedMove
 from graphattack_env.moves.rules import ANYWHERE, FAULTS, LEGAL, OVER_BUDGET, REFUSED, Rules
+from graphattack_env.observations.observer import Observer
 from graphattack_env.tasks.task import Task
 from graphattack_env.threats.budgets import Budget, moves_for
 
@@ -45,7 +48,7 @@ class Threat:
 
     task: Task
     budget: Budget = 1
-    move: EdgeMove = field(default_factory=EdgeFlip)  # the one that agents play
+    move: PickedMove = field(default_factory=EdgeFlip)  # the one that agents play
     edits: str = "both"
     hops: int | None = 2
     radius: int | None = None
@@ -73,7 +76,7 @@ class Threat:
         if self.keep_components and self.graph.directed:
             raise Mismatch("this data's labels count components, so it needs directed=False")
         offered = self.traits
-        for move in self.other_moves:
+        for move in self.all_moves:
             require(move.name, move.needs, offered)
         self.move.check_edits(self.edits)
 
@@ -123,6 +126,24 @@ class Threat:
     def order_matters(self) -> bool:
         """Whether a move can make another a candidate or none, other than by repeating it."""
         return any(move.order_matters(self.rules) for move in self.all_moves)
+
+    @property
+    def observer(self) -> type[Observer]:
+        return self.move.observer(self.task)
+
+    @property
+    def varies_features(self) -> bool:
+        """Whether an edited graph may have other rows of features than the clean one."""
+        return bool(self.other_moves or self.move.new_nodes)
+
+    def to_edits(
+        self, target: int, flips: np.ndarray, made: np.ndarray | None = None
+    ) -> list[Edit]:
+        """Some flips as the user reads them, perhaps after others that are `made`."""
+        return self.move.to_edits(self.task, target, flips, no_flips() if made is None else made)
+
+    def from_edits(self, target: int, edits: Iterable[Edit]) -> np.ndarray:
+        return self.move.from_edits(self.task, target, edits)
 
     def of_edges(self, **changes: Any) -> "Threat":
         """The same with no other moves, and with some other settings."""
@@ -240,7 +261,8 @@ class Threat:
         faults = self._faults(targets, batch)
         if np.count_nonzero(faults):
             query = faults.nonzero()[0][0]
-            shown = reprlib.repr(unpad(batch[query])[:, :KIND].tolist())
+            flips = unpad(batch[query])
+            shown = reprlib.repr(flips[~is_value(flips), :KIND].tolist())
             fault = FAULTS[faults[query]]
             raise IllegalEdits(f"illegal edits {shown} for case {targets[query]}: {fault}")
 

@@ -76,10 +76,10 @@ class WhiteBox:
     live: dict[int, bool] = field(default_factory=dict)  # whether a case ever had a gradient
 
     @classmethod
-    def of(cls, victim: Victim, goal: Goal, flips_features: bool = False) -> "WhiteBox | None":
+    def of(cls, victim: Victim, goal: Goal, varies_features: bool = False) -> "WhiteBox | None":
         """None if the model has no usable gradients for its edges."""
         found = victim.differentiable
-        module = found and (found.module.for_features() if flips_features else found.module)
+        module = found and (found.module.for_features() if varies_features else found.module)
         if found is None or module is None:
             return None
         x, task, edge_filter = victim.model.x, victim.dataset.task, victim.forms.edge_filter
@@ -126,12 +126,9 @@ class Relaxed:
             white_box.goal.scaled(white_box.scale),
             torch.tensor(labels, device=device),
         )
-        self.module = white_box.module.for_case(
-            CaseView(task, target, subgraph.nodes, subgraph.pairs)
-        )
+        self.x, nodes = self._inputs(subgraph.nodes)
+        self.module = white_box.module.for_case(CaseView(task, target, nodes, subgraph.pairs))
         self.pools = subgraph.batch is not None
-        is_whole = len(subgraph.nodes) == len(white_box.x)
-        self.x = white_box.x if is_whole else rows_of(white_box.x, subgraph.nodes)
         self.taped = self.module.taped and len(flips) >= TAPE_FROM
         self.signs = np.where(present, -1, of_edges).astype(np.float32)
         if self.taped and white_box.edge_filter is not None:
@@ -226,6 +223,11 @@ class Relaxed:
     def _gaps(self, logits: Tensor) -> list[Tensor]:
         gaps = self.goal.gaps(logits[0, 0], self.labels[0]).sort().values[:RIVALS]
         return list(-gaps / gaps.detach().clamp(min=1e-3))
+
+    def _inputs(self, nodes: np.ndarray) -> tuple[Tensor, np.ndarray]:
+        """The features of some nodes, and the numbers by which the model knows them."""
+        x = self.white_box.x
+        return x if len(nodes) == len(x) else rows_of(x, nodes), nodes
 
     def _logits(self, some: np.ndarray, amounts: Tensor, tape: Tape | None) -> Tensor:
         """Shape (states, rows, classes)."""

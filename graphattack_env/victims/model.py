@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from graphattack_env.core.flips import is_injection
 from graphattack_env.core.storage import content_hash
 from graphattack_env.core.subgraph import Subgraph
 from graphattack_env.data.dataset import Dataset
@@ -50,6 +51,12 @@ class Model:
         model = copy.copy(self)
         model.function, model.modules = twin, modules_of(twin)
         return model
+
+    def on(self, dataset: Dataset) -> "Model":
+        """The same function, for a data set with other nodes."""
+        if dataset is self.dataset:
+            return self
+        return Model(self.function, dataset, self.convention, self.form, self.modules)
 
     def __call__(self, subgraph: Subgraph, weight: Tensor | None = None) -> Tensor:
         """Logits for each prediction about a subgraph."""
@@ -101,7 +108,16 @@ class Model:
         self, dataset: Dataset, cases: np.ndarray, flips: np.ndarray | None = None
     ) -> np.ndarray:
         """The logits for the cases of one pass."""
-        return self.numpy(dataset.subgraph(cases, flips))[dataset.task.output_rows(cases)]
+        return self.edited_pass(dataset, cases, flips)[dataset.task.output_rows(cases)]
+
+    def edited_pass(
+        self, dataset: Dataset, cases: np.ndarray, flips: np.ndarray | None
+    ) -> np.ndarray:
+        """All logits of that pass."""
+        if flips is None or not is_injection(flips).any():
+            return self.numpy(dataset.subgraph(cases, flips))
+        wide, edges = dataset.with_new_nodes(flips)
+        return self.on(wide).numpy(wide.subgraph(cases, edges))
 
     def clean_answers(self, dataset: Dataset, cases: np.ndarray) -> np.ndarray:
         """The logits for any ascending cases."""

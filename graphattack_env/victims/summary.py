@@ -5,10 +5,13 @@ from graphattack_env.victims.outputs import LABELS
 from graphattack_env.victims.victim import Victim
 
 
-def summary(victim: Victim) -> str:
-    queries, gradients = f"queries run on {victim.backend}", "true gradients"
+def summary(victim: Victim, injects: bool = False) -> str:
+    backend = victim.for_new_nodes if injects else victim.backend
+    queries, gradients = f"queries run on {backend}", "true gradients"
     if isinstance(victim.backend, WholeModel):
         queries += f", because of {_obstacle(victim)}"
+    elif isinstance(backend, WholeModel):
+        queries += ", because only a local model has a faster way with new nodes"
     if victim.differentiable is None:
         gradients = f"a surrogate's gradients, because {_without_slopes(victim)}"
     return f"{victim.name}: {queries}; {gradients}"

@@ -84,6 +84,7 @@ class _OnNodes(GraphModel):
         self.ids = torch.as_tensor(
             case.nodes - case.task.nodes_of(case.target).start, device=device
         )
+        self.has_all_nodes = len(self.ids) == program.nodes == self.ids[-1] + 1
         self.pairs = None if case.pairs is None else torch.tensor(case.pairs.T, device=device)
         self.is_simple, steps = traced.tracer.dataset.graph.is_simple, in_order([relaxed])
         self.reads_x = any(isinstance(step, values.Features) for step in steps)
@@ -103,7 +104,7 @@ class _OnNodes(GraphModel):
             count, edges = self.program.nodes, adjacency.edge_index
             merged = replace(adjacency, edge_index=edges % count)
             return RelaxedFrame(Nodes(None, count), merged, snapshots=edges[0] // count)
-        is_whole = len(x) == len(self.ids) == self.program.nodes
+        is_whole = len(x) == len(self.ids) and self.has_all_nodes
         ids = None if is_whole else self.ids.repeat(len(x) // len(self.ids))
         features = in_layout(x, torch.strided) if self.reads_x else None
         nodes = Nodes(ids, len(x), features, batch, self.pairs)

@@ -2,30 +2,37 @@
 
 import copy
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from graphattack_env.core.flips import WIDTH, no_flips, stack_flips, unpad
+from graphattack_env.core.flips import WIDTH, is_injection, no_flips, stack_flips, unpad
+from graphattack_env.core.injections import NO_LABEL, injections
 from graphattack_env.core.jit import kernel
 from graphattack_env.core.storage import content_hash
 from graphattack_env.data.dataset import Dataset
 from graphattack_env.goals.goal import Goal
 from graphattack_env.victims.backends.backend import Backend, Forms
 from graphattack_env.victims.backends.batched import Batched
+from graphattack_env.victims.backends.compiled_network import CompiledNetwork
 from graphattack_env.victims.backends.receptive_field import ReceptiveField
 from graphattack_env.victims.backends.registry import FAST_BACKENDS
 from graphattack_env.victims.backends.spliced import Spliced
 from graphattack_env.victims.backends.spliced_field import SplicedField
 from graphattack_env.victims.backends.whole_model import WholeModel
+from graphattack_env.victims.backends.with_copies import WithCopies
 from graphattack_env.victims.differentiable import Differentiable, find_differentiable
 from graphattack_env.victims.outputs import OutputForm, UnusableModel
 
 TIE = 2e-5  # two top logits this close, relative to their size, are left to the plain model
 MOST_ERROR = 1e-3  # of a fast backend, in the same unit
 TRIALS = 12
+
+Trial = Callable[[int, np.random.Generator], np.ndarray]
+"""Gives some flips on which to try a backend for a target."""
 
 
 @kernel
@@ -89,8 +96,10 @@ class Victim:
     def search_limit(self) -> int:
         return self.backend.search_limit
 
-    def queries_a_case(self, flips_features: bool) -> int:
+    def queries_a_case(self, flips_features: bool, injects: bool = False) -> int:
         """A flipped feature has its whole row projected again."""
+        if injects:
+            return self.for_new_nodes.queries_a_case
         if not flips_features:
             return self.backend.queries_a_case
         return min(self._for_features.queries_a_case, 10_000_000 // self.dataset.x.shape[1])
@@ -107,7 +116,9 @@ class Victim:
         """Logits of each target under its row of flips, with the plain model's verdict."""
         if not len(targets):
             return self.clean[:0]
-        backend = self.backend if self.backend.serves(batch) else self._for_features
+        backend = self.backend
+        if not backend.serves(batch):
+            backend = self.for_new_nodes if is_injection(batch).any() else self._for_features
         if backend is not self._whole:
             return self._settled(backend.scores(targets, batch), targets, batch)
         queries = zip(targets, batch, strict=True)
@@ -115,15 +126,23 @@ class Victim:
 
     def plain(self, target: int, flips: np.ndarray) -> np.ndarray:
         """The model's own logits for one case, with no kernel involved."""
+        if is_injection(flips).any():
+            return self._plain_with_new_nodes(target, flips)
         if self._field is not None:
             logits = self._field.one(target, flips)
             if self._field.is_huge or not self._unsure(logits[None], [target]).size:
                 return logits
         return self._whole.one(target, flips)
 
+    def _plain_with_new_nodes(self, target: int, flips: np.ndarray) -> np.ndarray:
+        if not (self._is_huge and isinstance(self._field, ReceptiveField)):
+            return self._whole.one(target, flips)
+        wide, edges = self.dataset.with_new_nodes(flips)
+        return self._field.on(wide).one(target, edges)
+
     def everywhere(self, flips: np.ndarray) -> np.ndarray:
         """The model's own logits for every node of one graph."""
-        return self.model.numpy(self.dataset.subgraph(np.zeros(1, np.int64), flips))
+        return self.model.edited_pass(self.dataset, np.zeros(1, np.int64), flips)[: len(self.clean)]
 
     def check_unchanged(self) -> None:
         """Refuse a model that has been trained further, or swapped, since it was bound."""
@@ -195,13 +214,28 @@ class Victim:
                 return backend
         return self._whole
 
-    def _agrees(self, backend: Backend, reference: Backend) -> bool:
-        """If it does, near ties from now on are those within its error."""
+    @cached_property
+    def for_new_nodes(self) -> Backend:
+        """One that serves injections."""
+        is_local = isinstance(self.backend, CompiledNetwork | Spliced)
+        backend = WithCopies.of(self.forms, self.dataset) if is_local else None
+        if backend is not None and self._agrees(backend, trial=self._trial_injection):
+            return backend
+        return self._whole
+
+    def _agrees(
+        self, backend: Backend, reference: Backend | None = None, trial: Trial | None = None
+    ) -> bool:
+        """By default with the plain model. If so, near ties are now those within its error."""
         rng = np.random.default_rng(0)
         targets = rng.integers(self.dataset.task.num_cases, size=TRIALS)
-        batch = stack_flips([self._trial_flips(target, rng) for target in targets])
+        lists = [(trial or self._trial_flips)(target, rng) for target in targets]
+        batch = stack_flips(lists)
         try:
-            expected = reference.scores(targets, batch)
+            if reference is None:
+                expected = np.array(list(map(self.plain, targets, lists)))
+            else:
+                expected = reference.scores(targets, batch)
         except Exception:  # the model fails on some edits, which may never come
             return False
         found = backend.scores(targets, batch)
@@ -222,6 +256,13 @@ class Victim:
         part = graph.nodes_in(graph.part_of(u))
         partners = {*graph.neighbours(u)[:1], rng.integers(part.start, part.stop)} - {u}
         return graph.flips([(v, u) if graph.directed else (u, v) for v in partners])
+
+    def _trial_injection(self, target: int, rng: np.random.Generator) -> np.ndarray:
+        """One or two new nodes at the target, of which the first has another edge too."""
+        other, *sources = rng.integers(self.dataset.graph.num_nodes, size=3).tolist()
+        edges = {(target, sources[0]), (other, sources[0]), (target, rng.choice(sources))}
+        partners, accounts = np.array(sorted(edges)).T
+        return injections(partners, accounts, NO_LABEL)
 
     def _error(self, found: np.ndarray, expected: np.ndarray) -> float:
         scale = self._unit + np.abs(expected).max(axis=1, keepdims=True)

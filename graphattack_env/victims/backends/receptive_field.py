@@ -26,6 +26,10 @@ class ReceptiveField(WholeModel):
         is_our_own = forms.layers is forms.model.function
         return cls(forms.model, dataset, forms.differentiable.depth, takes_weights=is_our_own)
 
+    def on(self, dataset: Dataset) -> "ReceptiveField":
+        """For the same model with more nodes."""
+        return ReceptiveField(self.model.on(dataset), dataset, self.depth, self.is_lean)
+
     def one(self, target: int, flips: np.ndarray) -> np.ndarray:
         graph, weight = self.dataset.graph, None
         if self.is_lean:

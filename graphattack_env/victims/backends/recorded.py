@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from graphattack_env.core.flips import WIDTH, arc_keys, is_edge, is_feature, pair_keys
+from graphattack_env.core.flips import WIDTH, arc_keys, is_edge, is_feature, is_injection, pair_keys
 from graphattack_env.victims.backends.backend import Backend, EdgeFilter, through_filter
 from graphattack_env.victims.backends.splicing.splicer import Splicer
 from graphattack_env.victims.tracing.tracer import OneGraphTracer, Tracer
@@ -31,7 +31,8 @@ class Recorded(Backend):
         return type(self), (self.tracer, self.edge_filter)
 
     def serves(self, batch: np.ndarray) -> bool:
-        return self.tracer.varies_x or not is_feature(batch).any()
+        takes_features = self.tracer.varies_x or not is_feature(batch).any()
+        return takes_features and not is_injection(batch).any()
 
     def scores(self, targets: np.ndarray, batch: np.ndarray) -> np.ndarray:
         batch = through_filter(batch, self.edge_filter)
