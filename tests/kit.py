@@ -11,6 +11,7 @@ from torch_geometric.data import Data
 from torch_geometric.nn import GCNConv
 
 import graphattack_env as ga
+from graphattack_env.agents.registry import ALGORITHMS
 from graphattack_env.core.graph import Graph
 from graphattack_env.victims.backends.compiled_network import CompiledNetwork
 
@@ -20,9 +21,12 @@ SMALL = {
     "GraphEdgeFlip": {"dataset": "components:graphs=300", "victim": "s2v:epochs=40"},
     "GraphRewire": {"dataset": "families:graphs=90,nodes=10", "victim": "gcn:epochs=40"},
 }
+FLIP_ALGORITHMS = [name for name, (learner, _) in ALGORITHMS.items() if not learner.needs]
 DRIFT = "drift:nodes=40,communities=3,snapshots=10"
 OTHERS = {
     "GlobalEdgeFlip": {"dataset": "sbm:nodes=200"},
+    "NodeInject": {"dataset": "sbm:nodes=200"},
+    "GlobalInject": {"dataset": "sbm:nodes=200"},
     "LinkEdgeFlip": {"dataset": DRIFT, "victim": "evolvegcn-h:epochs=15"},
 }
 
@@ -106,6 +110,13 @@ def apply_edits(edge_index, edits):
         assert ((u, v) in edges) == (kind == "remove")
         edges ^= {(u, v), (v, u)}
     return torch.tensor(sorted(edges), dtype=torch.long).reshape(-1, 2).T
+
+
+def injected(data, edits):
+    """The features and the edges of a graph without ids, after some edits that add nodes."""
+    rows = [torch.as_tensor(edit[2])[None] for edit in edits if edit[0] == "inject"]
+    pairs = torch.tensor([edit[1:] for edit in edits if edit[0] == "add"]).long().reshape(-1, 2).T
+    return torch.cat([data.x, *rows]), torch.cat([data.edge_index, pairs, pairs.flip(0)], dim=1)
 
 
 @st.composite

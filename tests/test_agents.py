@@ -8,12 +8,11 @@ import pandas as pd
 import pytest
 import safetensors.torch
 import torch
-from kit import SMALL, as_data, by_degree, by_leaves, make, make_vec
+from kit import FLIP_ALGORITHMS, SMALL, as_data, by_degree, by_leaves, make, make_vec
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import graphattack_env as ga
 from graphattack_env.agents.encoder import Encoder
-from graphattack_env.agents.registry import ALGORITHMS
 from graphattack_env.agents.rl_s2v import RLS2V
 from graphattack_env.agents.states import collate, unpad
 from graphattack_env.threats.oracle import Oracle
@@ -33,7 +32,7 @@ def agent():
     return ga.train(make(), episodes=2000)
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", FLIP_ALGORITHMS)
 @pytest.mark.parametrize(
     "name", ["NodeEdgeFlip", pytest.param("NodeRewire", marks=pytest.mark.slow)]
 )

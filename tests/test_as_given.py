@@ -16,7 +16,7 @@ from valued import NEW, READERS, WIDTH, Reader, all_edits, edited, random_graph,
 import graphattack_env as ga
 from graphattack_env.core.flips import no_flips, stack_flips
 from graphattack_env.core.traits import Mismatch
-from graphattack_env.moves.registry import from_edits
+from graphattack_env.moves.edits import from_edits
 from graphattack_env.victims import gradients
 from graphattack_env.victims.backends.replayed import Replayed, ReplayedBatches
 from graphattack_env.victims.backends.spliced import Spliced

@@ -40,6 +40,7 @@ REFUSED = {
     "GlobalEdgeFlip": {"nettack", "random-direct", "exhaustive", "integrated-gradients", "beam"},
     "LinkEdgeFlip": {"metattack", "nettack", "dice", "random-direct"},
 }
+REFUSED = {name: {*attacks, "inject-gradient"} for name, attacks in REFUSED.items()}
 
 
 def suited(name):

@@ -10,12 +10,21 @@ import torch
 from gymnasium.utils.env_checker import check_env
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from kit import DRIFT, OTHERS, SMALL, as_data, by_degree, make, make_vec, wordy_data
+from kit import (
+    DRIFT,
+    FLIP_ALGORITHMS,
+    OTHERS,
+    SMALL,
+    as_data,
+    by_degree,
+    make,
+    make_vec,
+    wordy_data,
+)
 from test_attacks import suited
 from valued import rich_graphs
 
 import graphattack_env as ga
-from graphattack_env.agents.registry import ALGORITHMS
 from graphattack_env.core.flips import no_flips
 from graphattack_env.threats.threat import IllegalEdits
 
@@ -211,7 +220,7 @@ def test_gradient_attacks_find_the_best_of_the_few_allowed_flips(attack):
     assert found.successes >= 0.8 * optimum.successes > 4
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", FLIP_ALGORITHMS)
 def test_every_agent_learns_the_direction_that_matters(algorithm):
     def by_arcs_in(x, edge_index):
         return edge_index[1].bincount(minlength=len(x)) != 1

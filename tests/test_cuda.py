@@ -62,10 +62,10 @@ def test_every_environment(name):
 
 @pytest.mark.parametrize("attack", [name for name in ATTACKS if name != "metattack"])
 def test_an_attack_does_to_a_model_on_the_gpu_what_it_does_on_the_cpu(attack):
-    data = small_data()
+    data, name = small_data(), "NodeInject" if attack == "inject-gradient" else "NodeEdgeFlip"
     model = fitted(Net(), data)
     here, there = (
-        ga.evaluate(make(dataset=data, victim=one, budget=2), attack, targets="sample:15")
+        ga.evaluate(make(name, dataset=data, victim=one, budget=2), attack, targets="sample:15")
         for one in (model, copy.deepcopy(model).to(GPU))
     )
     assert here.clean_accuracy == there.clean_accuracy

@@ -4,11 +4,10 @@ import networkx as nx
 import numpy as np
 import pytest
 import torch
-from kit import OTHERS, SMALL, apply_edits, as_data, make
+from kit import FLIP_ALGORITHMS, OTHERS, SMALL, apply_edits, as_data, make
 from test_attacks import REFUSED, suited
 
 import graphattack_env as ga
-from graphattack_env.agents.registry import ALGORITHMS
 from graphattack_env.core.flips import no_flips
 
 
@@ -31,7 +30,7 @@ def test_attacks_pass_over_the_easier_class(attack):
     assert {c.attacked_label for c in ga.evaluate(ring("class:2"), attack).attacked} == {2}
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", FLIP_ALGORITHMS)
 def test_every_agent_learns_the_goal(algorithm):
     env = ring("class:0")
     chance, learnt = ga.compare(env, ["random", ga.train(env, algorithm, episodes=3000)])

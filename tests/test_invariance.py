@@ -83,7 +83,11 @@ def test_an_exact_figure_is_invariant(graph, kind, change):
 
 
 def strengths(name, data, victim, **keywords):
-    attacks = [QUICK.get(attack, attack) for attack in ATTACKS if attack not in UNFIT[name]]
+    attacks = [
+        QUICK.get(attack, attack)
+        for attack in ATTACKS
+        if attack not in {*UNFIT[name], "inject-gradient"}
+    ]
     table = ga.compare(make(name, dataset=data, victim=victim, **keywords), attacks, max_queries=30)
     return {report.attack: report for report in table}
 

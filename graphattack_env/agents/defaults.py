@@ -47,12 +47,14 @@ def settings_for(
     chosen = replace(settings, **given)
     if not (isinstance(chosen.start, Agent) or chosen.start in (None, PRETRAINED)):
         raise ValueError(f"start must be an agent or {PRETRAINED!r}, not {chosen.start!r}")
-    if trainings_a_verdict and "episodes" not in given:
+    learner = ALGORITHMS[algorithm][0]
+    own = learner.defaults_for(threat)
+    if trainings_a_verdict and "episodes" not in own | given:
         raise Mismatch(
             "under poisoning each episode trains the victim again; say how many episodes"
         )
     require("an agent", Agent.needs, threat.traits)
-    require(algorithm, ALGORITHMS[algorithm][0].needs, threat.traits)
+    require(algorithm, learner.needs, threat.traits)
     if not (moves := float(np.minimum(threat.budgets[cases], limits.moves).mean())):
         raise Mismatch("with a budget of 0 there is nothing to learn")
     has_shortlist = chosen.shortlist > 0 and has_graph_classes(threat)
@@ -88,4 +90,4 @@ def settings_for(
     scaled["parallel"] = max(scaled["parallel"], LEAST_PARALLEL)
     if "episodes" in given:
         scaled["probes"] = min(scaled["probes"], chosen.episodes // 2)
-    return replace(settings, **scaled | given)
+    return replace(settings, **scaled | own | given)

@@ -14,6 +14,7 @@ from graphattack_env.agents.states import State, collate
 from graphattack_env.core.settings import Amount, Checked, Count, Positive
 from graphattack_env.core.traits import Needs
 from graphattack_env.envs.game import Game
+from graphattack_env.threats.threat import Threat
 
 NODES_AN_UPDATE = 16_000
 
@@ -47,11 +48,17 @@ class Round(NamedTuple):
 class Learner(ABC):
     ranks_by: ClassVar[str]  # see `Agent`
     needs: ClassVar[Needs] = {}
+    improves_steadily = True  # so that a good validation in the first half of training is luck
     optimizer: torch.optim.Optimizer
 
     def __init__(self, game: Game, network: Encoder, settings: Any) -> None:
         self.game, self.network, self.settings = game, network, settings
         self.device = network.embed.weight.device
+
+    @classmethod
+    def defaults_for(cls, threat: Threat) -> dict[str, Any]:
+        """Settings that hold whatever the length of an episode."""
+        return {}
 
     @abstractmethod
     def round(self, progress: float, rng: np.random.Generator) -> Round:

@@ -62,6 +62,8 @@ class Playground:
                     episodes[e].steps.append(Step(state, [picks[e]], [0.0], flips[e]))
                 if self.teacher:
                     taught[self._teach(episodes, choosing, scores, actions[choosing], rng)] = True
+            if self.shares_credit:
+                self.note_picks(live, actions)
             observation, rewards, done, _, info = envs.step(actions)
             for e in live[rewards[live] != 0].tolist():
                 if episodes[e].steps:
@@ -71,7 +73,7 @@ class Playground:
         episodes = [e._replace(won=won) for e, won in zip(episodes, wins.tolist(), strict=True)]
         if self.shares_credit:
             episodes = [
-                move for e, episode in enumerate(episodes) for move in self._moves(e, episode)
+                move for e, episode in enumerate(episodes) for move in self.moves_of(e, episode)
             ]
         kept = [episode for episode in episodes if episode.steps]
         return Played(kept, info["is_success"].tolist(), int(info["queries"].sum()))
@@ -99,7 +101,10 @@ class Playground:
             episodes[e].steps[-1].rewards.append(reward)
         return owners[rewards > 0]
 
-    def _moves(self, e: int, episode: Episode) -> list[Episode]:
+    def note_picks(self, episodes: np.ndarray, actions: np.ndarray) -> None:
+        """It is called before they are made, where moves get rewards of their own."""
+
+    def moves_of(self, e: int, episode: Episode) -> list[Episode]:
         """Each move as an episode, with a reward from -1 for no fallen node to 1 for two."""
         played = self.envs.episodes
         fallen = played.task.at_stake(episode.case)[played.won[e]]

@@ -218,7 +218,7 @@ class _Run:
         validation = Validation(self.game, limit)
         success = float(np.mean(validation.wins(replace(self.agent, settings={"beam": beam}))))
         progress.queries += len(validation.cases)
-        early = 2 * episodes <= self.settings.episodes  # when luck is no merit
+        early = 2 * episodes <= self.settings.episodes and self.learner.improves_steadily
         if success >= progress.best or early or self.game.transforms.of_rewards:
             progress.best = success
             self.best.network.load_state_dict(self.agent.network.state_dict())

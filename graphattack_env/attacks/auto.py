@@ -25,6 +25,7 @@ from graphattack_env.attacks.members import (
     QuickGenetic,
     QuickMetattack,
 )
+from graphattack_env.attacks.mislabel import Mislabel
 from graphattack_env.attacks.nettack import Nettack
 from graphattack_env.attacks.one_by_one import OneByOne
 from graphattack_env.attacks.pgd import PGD
@@ -72,6 +73,11 @@ BY_INJECTION_GRADIENTS: list[Step] = [
     Member(InjectGradient()),
     Member(InjectGradient(similar=True)),
 ]
+FOR_POISONING_BY_INJECTION: list[Step] = [
+    *BY_INJECTION_GRADIENTS,
+    Member(Mislabel(rarest=True)),
+    Member(Mislabel(rarest=False)),
+]
 FOR_ONE_CASE_BY_INJECTION: list[Step] = [
     Enumerate(share=0.05),
     Climb(share=0.05),
@@ -100,7 +106,7 @@ class Auto(Attack):
         traits = context.threat.traits
         injects = Trait.NEW_NODES in traits
         if context.inside.retrains:
-            return BY_INJECTION_GRADIENTS if injects else FOR_POISONING
+            return FOR_POISONING_BY_INJECTION if injects else FOR_POISONING
         if Trait.ONE_TARGET not in traits:
             return BY_INJECTION_GRADIENTS if injects else FOR_MANY_CASES
         steps = FOR_ONE_CASE_BY_INJECTION if injects else FOR_ONE_CASE

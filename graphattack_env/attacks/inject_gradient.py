@@ -19,11 +19,12 @@ from graphattack_env.attacks.likeness import AnyLikeness, Likeness
 from graphattack_env.core.features import dense
 from graphattack_env.core.flips import no_flips
 from graphattack_env.core.injections import NO_LABEL, NewNodes, injections
-from graphattack_env.core.settings import Amount, Positive
+from graphattack_env.core.settings import Positive
 from graphattack_env.core.traits import Needs, Trait
 from graphattack_env.moves.edge_move import editable_nodes
 
-MOST_GROUPS = 12
+MOST_GROUPS = 30
+LOSS = "masked"  # see `GAINS`. It and the groups were chosen on validation nodes
 MOST_PAIRS = 200_000  # of a group's nodes and their possible partners
 MOMENTUM = 0.5
 SHARED = 0.5  # of its slope is left to a partner that another node of the group has taken
@@ -34,8 +35,6 @@ PREFIXES = 6  # numbers of edges that are tried for one target, as each one dilu
 class InjectGradient(Attack):
     similar: bool = False
     rounds: Positive = 4  # of a step for the features and a choice of edges
-    loss: str = "tanh"
-    temperature: Amount = 2
 
     name = "inject-gradient"
     knowledge = Knowledge.WHITE_BOX
@@ -52,8 +51,10 @@ class InjectGradient(Attack):
         if not (count := min(threat.move.new_nodes, budget)) or not len(partners):
             return flips
         degrees = (budget + np.arange(count)[::-1]) // count
+        rng, is_at_stake = context.rng(target), np.isin(partners, context.at_stake(target))
         for some in np.array_split(degrees, min(count, MOST_GROUPS)):
-            group = _Group(self, likeness, context, target, flips, some, partners)
+            at_stake_first = partners[np.lexsort((rng.random(len(partners)), ~is_at_stake))]
+            group = _Group(self, likeness, context, target, flips, some, at_stake_first)
             flips, has_won = group.best()
             if has_won and not context.transfer:
                 break
@@ -84,9 +85,7 @@ class _Group:
         self.target, self.made, self.degrees = target, made, degrees
         self.move: Any = context.threat.move
         self.at_stake, nodes = context.at_stake(target), context.threat.graph.num_nodes
-        shuffled = np.random.default_rng([context.seed, target, len(made)]).permutation(partners)
-        at_stake_first = shuffled[np.argsort(~np.isin(shuffled, self.at_stake), kind="stable")]
-        self.partners = at_stake_first[: MOST_PAIRS // len(degrees)]
+        self.partners = partners[: MOST_PAIRS // len(degrees)]
 
         earlier = NewNodes.of(made, nodes)
         self.earlier_features = dense(earlier.features(context.data.x, made))
@@ -102,8 +101,7 @@ class _Group:
             target,
             np.vstack([earlier.pairs(nodes), pairs]),
             np.vstack([self.earlier_features, self.first_features]),
-            settings.loss,
-            settings.temperature,
+            LOSS,
         )
 
     def best(self) -> tuple[np.ndarray, bool]:

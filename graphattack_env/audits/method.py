@@ -14,6 +14,7 @@ SOURCES = {
     "adaptive": "a greedy attack on a stand-in for the defense",
     "one-by-one": "direct attacks on one node after another",
     "inject-gradient": "gradient ascent on the new nodes' features and edges",
+    "mislabel": "new nodes that join one class under the label of another",
     "pgd": "projected gradient ascent",
     "prbcd": "projected randomised block coordinate ascent",
     "metattack": "Metattack",

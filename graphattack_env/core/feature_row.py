@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+SHOWN = 6  # values in a `repr`
+
 
 @dataclass(frozen=True, repr=False)
 class FeatureRow(Sequence[float]):
@@ -41,4 +43,6 @@ class FeatureRow(Sequence[float]):
         return " ".join(f"{column}:{value:.9g}" for column, value in cells)
 
     def __repr__(self) -> str:
-        return f"<{self.width} features {self}>"
+        cells = [f"{c}: {v:.3g}" for c, v in zip(self.columns, self.values, strict=True)]
+        shown = ", ".join([*cells[:SHOWN], *["..."] * (len(cells) > SHOWN)])
+        return f"<{self.width:,} features {{{shown}}}>"

@@ -123,6 +123,9 @@ class Purified(GraphModel):
         base = self.base.for_features()
         return None if base is None else self._around(base)
 
+    def for_more_nodes(self, count: int) -> GraphModel:
+        return self._around(self.base.for_more_nodes(count))
+
     def for_case(self, case: CaseView) -> GraphModel:
         return self._around(self.base.for_case(case))
 

@@ -23,7 +23,8 @@ class EditedView(NamedTuple):
         nodes = problem.dataset.graph.num_nodes
         dataset, edges = problem.dataset.with_new_nodes(flips)
         sources = dict(enumerate(NewNodes.of(flips, nodes).sources.tolist(), nodes))
-        display = problem.task.display(dataset.graph, problem.task.cases)
+        task = problem.task.on(dataset.graph) if sources else problem.task
+        display = task.display(task.graph, task.cases)
         return cls(problem, target, dataset, edges, display, sources)
 
     def origin(self, v: int) -> int:

@@ -25,10 +25,10 @@ from graphattack_env.observations.effects import (
     start_scores,
 )
 from graphattack_env.observations.new_nodes import (
+    BY_CLASS,
     NEW_COLUMNS,
     InjectionObserver,
     Predicted,
-    BY_CLASS,
     is_new,
     picks_partner,
     show_classes,

@@ -19,8 +19,8 @@ from graphattack_env.observations.imitating import ImitatingObserver
 from graphattack_env.observations.observer import GRAIN, Windows
 from graphattack_env.observations.partners import Partners, find_partners
 
-NEW_COLUMNS = ("injected", "class_share", "agrees", "label_share", "kin")
-INJECTED, CLASS_SHARE, AGREES, LABEL_SHARE, KIN = range(-len(NEW_COLUMNS), 0)
+NEW_COLUMNS = ("injected", "new_edges", "class_share", "agrees", "label_share", "kin")
+INJECTED, NEW_EDGES, CLASS_SHARE, AGREES, LABEL_SHARE, KIN = range(-len(NEW_COLUMNS), 0)
 SPARE_SLOTS = 2  # at the end of a sketch. The last is for a node that is not made yet
 BY_CLASS = -2  # and the other has rows for a number of each class
 
@@ -75,13 +75,19 @@ def spoken_class(sketch: Sketch, slot: int) -> int:
 
 
 @inline
+def _class_of(predicted: Predicted, windows: Windows, e: int, slot: int) -> int:
+    """A new node has that of its source."""
+    return predicted.classes[windows.members[e, slot] % len(predicted.classes)]
+
+
+@inline
 def _chosen_label(predicted: Predicted, windows: Windows, e: int) -> int:
     """Of the new node whose partner is to be picked, or -1."""
     status = windows.status[e]
     for i in range(status.flips):
         if windows.changes[e, i, 0] == status.first:
             return windows.flips[e, i, KIND] - LABELLED
-    return -1 if status.second < 0 else predicted.classes[windows.members[e, status.second]]
+    return -1 if status.second < 0 else _class_of(predicted, windows, e, status.second)
 
 
 @helper
@@ -89,23 +95,31 @@ def show_classes(predicted: Predicted, windows: Windows, e: int, sketch: Sketch,
     """Write the `NEW_COLUMNS`, which are the last before column `end`."""
     status, rows, counts = windows.status[e], windows.nodes[e, :, :end], sketch.levels[BY_CLASS]
     counts[:] = 0
-    of_label, of_node, is_last, label = counts[0], counts[1], picks_partner(windows, e), intp(-1)
+    rows[: windows.sizes[e, 0], NEW_EDGES] = 0
+    of_label, of_kin, is_last, label = counts[0], counts[1], picks_partner(windows, e), intp(-1)
     if is_last:
         label = _chosen_label(predicted, windows, e)
     elif status.first >= 0:
         label = spoken_class(sketch, speaker(predicted, windows, e, sketch, status.first))
     for i in range(status.flips):
-        given = windows.flips[e, i, KIND] - LABELLED
-        partners = predicted.classes[windows.members[e, windows.changes[e, i, 1]]]
-        of_node[partners] += windows.changes[e, i, 0] == status.first
-        if given >= 0 and (given == label or not is_last):
-            of_label[partners if is_last else given] += 1
-    labelled, edges = of_label.sum(), of_node.sum()
+        new, old = windows.changes[e, i, 0], windows.changes[e, i, 1]
+        given, partners = (
+            windows.flips[e, i, KIND] - LABELLED,
+            _class_of(predicted, windows, e, old),
+        )
+        rows[old, NEW_EDGES] += (1 - rows[old, NEW_EDGES]) / 3  # 1/3, 5/9, 19/27, ...
+        if is_last:  # the classes of the partners of this node, and of all nodes with its label
+            of_kin[partners] += new == status.first
+            of_label[partners] += given >= 0 and given == label
+        else:  # those of the sources, and the labels
+            of_kin[_class_of(predicted, windows, e, new)] += 1
+            of_label[max(given, 0)] += given >= 0
+    labelled, edges = of_label.sum(), of_kin.sum()
     for slot in range(windows.sizes[e, 0]):
-        row, own = rows[slot], predicted.classes[windows.members[e, slot] % len(predicted.classes)]
+        row, own = rows[slot], _class_of(predicted, windows, e, slot)
         row[INJECTED], row[CLASS_SHARE] = is_new(predicted, windows, e, slot), predicted.shares[own]
         row[AGREES] = own == label
-        row[LABEL_SHARE], row[KIN] = of_label[own] / max(labelled, 1), of_node[own] / max(edges, 1)
+        row[LABEL_SHARE], row[KIN] = of_label[own] / max(labelled, 1), of_kin[own] / max(edges, 1)
 
 
 class InjectionObserver(ImitatingObserver):

@@ -56,7 +56,7 @@ class Retraining:
     def _retrained(self, flips: np.ndarray, seed: int) -> np.ndarray:
         data = self.dataset.edited(flips)
         model = self.retrain(data, seed, keep=not len(flips))
-        return model.clean_answers(data, np.arange(data.task.num_cases))
+        return model.clean_answers(data, np.arange(self.dataset.task.num_cases))
 
 
 @dataclass(frozen=True)

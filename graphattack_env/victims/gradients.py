@@ -126,8 +126,10 @@ class Relaxed:
             white_box.goal.scaled(white_box.scale),
             torch.tensor(labels, device=device),
         )
-        self.x, nodes = self._inputs(subgraph.nodes)
-        self.module = white_box.module.for_case(CaseView(task, target, nodes, subgraph.pairs))
+        self.x = self._features_of(subgraph.nodes)
+        self.module = white_box.module.for_case(
+            CaseView(task, target, subgraph.nodes, subgraph.pairs)
+        )
         self.pools = subgraph.batch is not None
         self.taped = self.module.taped and len(flips) >= TAPE_FROM
         self.signs = np.where(present, -1, of_edges).astype(np.float32)
@@ -224,10 +226,9 @@ class Relaxed:
         gaps = self.goal.gaps(logits[0, 0], self.labels[0]).sort().values[:RIVALS]
         return list(-gaps / gaps.detach().clamp(min=1e-3))
 
-    def _inputs(self, nodes: np.ndarray) -> tuple[Tensor, np.ndarray]:
-        """The features of some nodes, and the numbers by which the model knows them."""
+    def _features_of(self, nodes: np.ndarray) -> Tensor:
         x = self.white_box.x
-        return x if len(nodes) == len(x) else rows_of(x, nodes), nodes
+        return x if len(nodes) == len(x) else rows_of(x, nodes)
 
     def _logits(self, some: np.ndarray, amounts: Tensor, tape: Tape | None) -> Tensor:
         """Shape (states, rows, classes)."""

@@ -19,10 +19,9 @@ INSTEAD = "Attack its edges instead, as in NodeEdgeFlip-v0"
 def require_takes_new_nodes(model: Model) -> None:
     dataset = model.dataset
     nodes, sample = dataset.graph.num_nodes, few_edges(dataset.task)
-    if (keys := dataset.given.of_nodes(nodes)) and not _runs_without(model, keys, sample):
-        raise Mismatch(
-            f"the model reads one of {keys}, which a new node would lack. Make that a part of x"
-        )
+    for key in dataset.given.of_nodes(nodes):
+        if not _runs_without(model, key, sample):
+            raise Mismatch(f"the model reads {key}, which a new node would lack. Make it part of x")
     table, wide = _table_of_nodes(model), dataset.with_more_nodes(dataset.x[:1])
     refusal = Mismatch(
         f"the model cannot take a new node: its table {table} has a row for each of the graph's "
@@ -38,8 +37,8 @@ def require_takes_new_nodes(model: Model) -> None:
         raise (refusal if table else other) from error
 
 
-def _runs_without(model: Model, keys: list[str], sample: Subgraph) -> bool:
-    bare = replace(model.dataset, given=model.dataset.given.without(keys))
+def _runs_without(model: Model, key: str, sample: Subgraph) -> bool:
+    bare = replace(model.dataset, given=model.dataset.given.without([key]))
     with suppress(Exception):
         return same(model.on(bare).numpy(sample), model.numpy(sample))
     return False

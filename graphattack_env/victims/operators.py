@@ -115,6 +115,10 @@ class GraphModel(nn.Module):
         """The model with gradients for its features too, if it can have them."""
         return self
 
+    def for_more_nodes(self, count: int) -> "GraphModel":
+        """The model for a graph with so many new nodes after its own."""
+        return self
+
     def for_case(self, case: CaseView) -> "GraphModel":
         """The model to run on the nodes of one case."""
         return self

@@ -30,7 +30,8 @@ class RelaxedInjection(Relaxed):
         task = white_box.task.on(graph.with_more_nodes(features.shape[0]))
         self._like = white_box.x.new_empty(0, *white_box.x.shape[1:], layout=torch.strided)
         self._new = self._as_tensor(dense(features))
-        wide = replace(white_box, task=task, edge_filter=None)
+        module = white_box.module.for_more_nodes(len(self._new))
+        wide = replace(white_box, module=module, task=task, edge_filter=None)
         super().__init__(wide, cases, labels, gain, graph.flips(pairs))
         self.taped = self.taped and white_box.edge_filter is None
 
@@ -60,12 +61,11 @@ class RelaxedInjection(Relaxed):
         logits = self._logits(chosen, self._tensor(np.ones((1, len(chosen)))), None)[0]
         return self.goal.standings(logits, self.labels).float().cpu().numpy()
 
-    def _inputs(self, nodes: np.ndarray) -> tuple[Tensor, np.ndarray]:
-        """A table that the model holds for its nodes gives each new one the first node's row."""
+    def _features_of(self, nodes: np.ndarray) -> Tensor:
         is_new = nodes >= self.old_nodes
         self._shown = nodes[is_new] - self.old_nodes
         self._old = rows_of(self.white_box.x, nodes[~is_new])
-        return self._joined(self._new), np.where(is_new, 0, nodes)
+        return self._joined(self._new)
 
     def _use(self, features: Tensor) -> None:
         self._new, self.x = features, self._joined(features)

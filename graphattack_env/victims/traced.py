@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -22,6 +23,7 @@ from graphattack_env.victims.tracing.tracer import Tracer
 from graphattack_env.victims.tracing.values import Space, in_order
 
 CELLS_A_PASS = 2**24  # of one value of all arcs
+KEPT_WIDER = 8  # programs for other numbers of nodes
 
 
 class Traced(GraphModel):
@@ -38,6 +40,7 @@ class Traced(GraphModel):
             self.depth = program.output.reach
         widths = [step.width for step in steps if step.space == Space.ARCS]
         self.taped = is_for_the_tape(steps) and tracer.dataset.graph.num_parts == 1
+        self._wider: dict[int, Traced] = {}
         widest = max(widths, default=1)
         self.pairs_a_pass = min(self.pairs_a_pass, CELLS_A_PASS // (2 * widest) + 1)
 
@@ -64,6 +67,20 @@ class Traced(GraphModel):
         found = Traced.of(self.tracer.for_features)
         return found if found is None or self.tops_up else found.without_top_ups()
 
+    def for_more_nodes(self, count: int) -> GraphModel:
+        """An operation on the whole graph holds the number of nodes, so it is recorded again."""
+        if self.stackable:
+            return self
+        if count not in self._wider:
+            data = self.tracer.dataset
+            wide = data.with_more_nodes(data.x[np.zeros(count, int)])
+            found = Traced.of(replace(self.tracer, model=self.model.on(wide), dataset=wide))
+            if found is None:
+                raise UnusableModel("the model has no gradients once it has more nodes")
+            self._wider = dict(list(self._wider.items())[-KEPT_WIDER:])
+            self._wider[count] = found if self.tops_up else found.without_top_ups()
+        return self._wider[count]
+
     def for_case(self, case: CaseView) -> GraphModel:
         if (program := self.tracer.program_for(case.target)) is None:
             raise UnusableModel(f"the model has no gradients for case {case.target}")
@@ -85,6 +102,7 @@ class _OnNodes(GraphModel):
             case.nodes - case.task.nodes_of(case.target).start, device=device
         )
         self.has_all_nodes = len(self.ids) == program.nodes == self.ids[-1] + 1
+        self.ids[self.ids >= program.nodes] = 0  # a new node gets the first one's row of any table
         self.pairs = None if case.pairs is None else torch.tensor(case.pairs.T, device=device)
         self.is_simple, steps = traced.tracer.dataset.graph.is_simple, in_order([relaxed])
         self.reads_x = any(isinstance(step, values.Features) for step in steps)

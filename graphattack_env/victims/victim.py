@@ -142,7 +142,8 @@ class Victim:
 
     def everywhere(self, flips: np.ndarray) -> np.ndarray:
         """The model's own logits for every node of one graph."""
-        return self.model.edited_pass(self.dataset, np.zeros(1, np.int64), flips)[: len(self.clean)]
+        logits = self.model.edited_pass(self.dataset, np.zeros(1, np.int64), flips)
+        return logits[: self.dataset.graph.num_nodes]
 
     def check_unchanged(self) -> None:
         """Refuse a model that has been trained further, or swapped, since it was bound."""
