@@ -44,10 +44,30 @@ def _whole_history(problem: Problem) -> Work:
     return lambda: len(problem.victim.plain(*next(upcoming))[:1])
 
 
+def _one_new_node(problem: Problem) -> Work:
+    """It overwrites one spare row of `x`, and so never copies the others."""
+    model, data = problem.victim.model.function.eval(), ga.to_pyg(problem.dataset)
+    targets, batch = random_queries(problem, 256)
+    upcoming = itertools.cycle(zip(targets.tolist(), batch[:, 0].tolist(), strict=True))
+    x, new = torch.cat([data.x, data.x[:1]]), data.num_nodes
+
+    @torch.no_grad()
+    def query() -> int:
+        target, (partner, source, _) = next(upcoming)
+        x[new] = x[source]
+        edges = torch.cat([data.edge_index, torch.tensor([[new, partner], [partner, new]])], dim=1)
+        model(x, edges)[target].argmax().item()
+        return 1
+
+    return query
+
+
 def plain_loop(problem: Problem) -> Work:
     """Edit `edge_index`, run the whole PyG model, once a query."""
     if problem.task.labels == "link":
         return _whole_history(problem)
+    if problem.injects:
+        return _one_new_node(problem)
     model, graph = problem.victim.model.function.eval(), problem.dataset.graph
     data = ga.to_pyg(problem.dataset)
     targets, batch = random_queries(problem, 256)

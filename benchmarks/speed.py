@@ -1,6 +1,6 @@
 """Queries, episodes, training and exact search, as multiples of the plain loop.
 
-Needs Cora, MUTAG, REDDIT-BINARY and Bitcoin-Alpha. Arguments keep the rows that contain them all.
+Needs Cora, CiteSeer, MUTAG, REDDIT-BINARY and Bitcoin-Alpha. Arguments keep the rows that contain them all.
 """
 
 import functools
@@ -11,6 +11,7 @@ from typing import Any
 
 import gymnasium as gym
 import torch
+import zoo
 from plain import Work, against, plain_loop, random_queries, rate
 from play import single_episodes, vector_episodes
 from rival import deeprobust_episodes
@@ -23,6 +24,7 @@ from graphattack_env.envs.single import problem_of
 NODE, GRAPH, REWIRE, LINK = (
     f"GraphAttack/{n}-v0" for n in ("NodeEdgeFlip", "GraphEdgeFlip", "GraphRewire", "LinkEdgeFlip")
 )
+INJECT = "GraphAttack/NodeInject-v0"
 CORA = {"dataset": "cora", "edits": "remove"}
 Rates = tuple[float, float]
 
@@ -36,6 +38,11 @@ def raw(env_id: str, **keywords: Any) -> Rates:
 def stock(model: type) -> Rates:
     torch.manual_seed(0)
     return raw(NODE, victim=model(1433, 16, 2, 7), **CORA)
+
+
+def hand_written(name: str) -> Rates:
+    model = zoo.trained(name, ga.to_pyg(ga.load_dataset("cora")))
+    return raw(INJECT, dataset="cora", victim=model)
 
 
 def episodes(play: Callable[[Any], Work], env: Any) -> Rates:
@@ -93,12 +100,21 @@ ROWS: dict[str, tuple[float | None, Callable[[], Rates]]] = {
         for m in (GCN, GraphSAGE, GIN, GAT)
     },
     **{
+        f"Queries: {data}, GCN, one new node": (1000, row(raw, INJECT, dataset=data.lower()))
+        for data in ("Cora", "CiteSeer")
+    },
+    **{
+        f"Queries: Cora, hand-written {name}, one new node": (None, row(hand_written, name))
+        for name in ("GCNConv", "SAGEConv, mean", "GATv2Conv", "GraphNorm")
+    },
+    **{
         f"Queries: {data}, {name}": (20, row(raw, LINK, dataset=data, victim=name))
         for data in ("drift", "bitcoin-alpha")
         for name in ("evolvegcn-h", "evolvegcn-o")
     },
     "Episodes: Cora, one env": (30, lambda: episodes(single_episodes, gym.make(NODE, **CORA))),
     "Episodes: Cora, vector env": (200, row(vector, NODE, **CORA)),
+    "Episodes: Cora, one new node, vector env": (None, row(vector, INJECT, dataset="cora")),
     "Episodes: components, vector env": (10, row(vector, GRAPH, edits="add")),
     "Episodes: MUTAG, rewiring, vector env": (10, row(vector, REWIRE, dataset="MUTAG")),
     "Episodes: REDDIT-BINARY, rewiring, vector env": (

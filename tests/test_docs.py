@@ -10,6 +10,7 @@ import pytest
 import graphattack_env as ga
 from graphattack_env.attacks.registry import ATTACKS
 from graphattack_env.defenses.registry import DEFENSES
+from graphattack_env.observations.new_nodes import NEW_COLUMNS
 from graphattack_env.studies.running import dry_run
 from graphattack_env.tasks.registry import TASKS
 
@@ -132,6 +133,7 @@ def test_the_example_study_is_valid():
     ("page", "names"),
     [
         ("attacks", ATTACKS),
+        ("injection", NEW_COLUMNS),
         ("defenses", DEFENSES),
         ("environments", {name for name in COLUMNS if not name.endswith("_1")}),
     ],
