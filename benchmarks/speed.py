@@ -1,6 +1,7 @@
 """Queries, episodes, training and exact search, as multiples of the plain loop.
 
-Needs Cora, CiteSeer, MUTAG, REDDIT-BINARY and Bitcoin-Alpha. Arguments keep the rows that contain them all.
+Needs Cora, CiteSeer, MUTAG, REDDIT-BINARY and Bitcoin-Alpha. Arguments keep the rows that contain
+them all.
 """
 
 import functools

@@ -101,7 +101,7 @@ def test_edits_are_refused_on_another_graph_or_split(other):
         ga.replay(make(**other), ga.evaluate(make(), "random"))
 
 
-@pytest.mark.parametrize(("version", "fooled"), [(1, 2), (2, 5)])
+@pytest.mark.parametrize(("version", "fooled"), [(1, 2), (2, 5), (3, 5)])
 def test_a_report_of_an_earlier_format_opens(version, fooled):
     env = named_ring(list("abcde"))
     report = ga.load_report(STORED / f"report-{version}.json", env)
@@ -130,7 +130,7 @@ def test_bad_report_files_say_why(tmp_path):
     for text, cause in (
         ("{", "not JSON"),
         ("[]", "not a graphattack-report"),
-        (json.dumps(content | {"format_version": 4}), "Upgrade"),
+        (json.dumps(content | {"format_version": 5}), "Upgrade"),
         (json.dumps(content | {"cases": [{}]}), "damaged"),
     ):
         path.write_text(text)

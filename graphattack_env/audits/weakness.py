@@ -127,7 +127,9 @@ def common_edits(cases: list[Case], is_directed: bool) -> tuple[Counter[Any], Co
     for case in (case for case in cases if case.fooled):
         ends = list(_ends(case))
         own = case.target if isinstance(case.target, tuple) else ()
-        if not _new_nodes(case):  # whose ids mean another node in each case
+        if _new_nodes(case):  # whose ids mean another node in each case, unlike their features
+            edits.update({("inject", repr(c), c) for word, _, c in case.edits if word == "inject"})
+        else:
             edits.update(_in_one_order(edit, is_directed) for edit in case.edits)
         nodes.update(node for node in dict.fromkeys(ends) if node not in (case.target, *own))
     return edits, nodes
