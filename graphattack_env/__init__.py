@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from graphattack_env.data.history import load_history
     from graphattack_env.data.links import load_links
     from graphattack_env.data.load import load_dataset
+    from graphattack_env.data.series.load import load_series
+    from graphattack_env.envs.learned_graph import learned_graph, plot_learned_graph
     from graphattack_env.evaluation.comparison import compare
     from graphattack_env.evaluation.judge import evaluate, replay
     from graphattack_env.evaluation.player import as_agent
@@ -39,13 +41,16 @@ __all__ = [
     "audit",
     "compare",
     "evaluate",
+    "learned_graph",
     "load_agent",
     "load_audit",
     "load_dataset",
     "load_history",
     "load_links",
     "load_report",
+    "load_series",
     "load_study",
+    "plot_learned_graph",
     "replay",
     "run_study",
     "to_pyg",
@@ -68,6 +73,9 @@ _HOMES = {
     "load_history": "data.history",
     "load_links": "data.links",
     "load_report": "evaluation.stored",
+    "learned_graph": "envs.learned_graph",
+    "plot_learned_graph": "envs.learned_graph",
+    "load_series": "data.series.load",
     "load_study": "studies.folder",
     "replay": "evaluation.judge",
     "run_study": "studies.running",

@@ -41,6 +41,10 @@ REFUSED = {
     "LinkEdgeFlip": {"metattack", "nettack", "dice", "random-direct"},
 }
 REFUSED = {name: {*attacks, "inject-gradient"} for name, attacks in REFUSED.items()}
+FOR_OLD_EDGES = {"random-direct", "metattack", "nettack", "dice", "pgd", "prbcd"}
+REFUSED["NodeInject"] = FOR_OLD_EDGES
+REFUSED["GlobalInject"] = FOR_OLD_EDGES | {"exhaustive", "beam"}
+REFUSED["GlobalInject"] |= {"gradient", "integrated-gradients"}
 
 
 def suited(name):

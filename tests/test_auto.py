@@ -67,7 +67,7 @@ def test_exhaustive_search_certifies_any_model():
     env = make(dataset=data, victim=opaque(fitted(Net(), data)), edits="remove", radius=0)
     found, optimum = ga.compare(env, ["auto", "exhaustive"], targets="sample:12")
     assert [case.verdict for case in found.cases] == [case.verdict for case in optimum.cases]
-    assert (found.exact, found.knowledge, found.versions["auto"]) == (True, "white box", "3")
+    assert (found.exact, found.knowledge, found.versions["auto"]) == (True, "white box", "4")
     assert {"broken", "certified"} <= {case.verdict for case in found.cases}
 
 

@@ -16,12 +16,14 @@ from graphattack_env.cli.files import Files
 from graphattack_env.data import history, planetoid
 from graphattack_env.data.generators import GENERATORS
 from graphattack_env.data.markup import read_gml
+from graphattack_env.data.series.load import NAMES as SERIES
 from graphattack_env.data.snapshots import read_timed_edges
 from graphattack_env.data.tables import read_tables
 from graphattack_env.data.tu import read_tu
 from graphattack_env.defenses.registry import DEFENSES
 from graphattack_env.victims.builtin.architectures import FAMILIES
 from graphattack_env.victims.builtin.link_predictors import CELLS
+from graphattack_env.victims.series.registry import LEARNERS
 
 ROOT = Path(__file__).parents[1]
 SMALL = ["--dataset", "sbm:nodes=200"]
@@ -163,8 +165,9 @@ def test_the_catalogue_has_the_names_of_the_registries(capsys):
     assert catalogue.ATTACKS.keys() == {*ATTACKS, "pretrained"}
     assert catalogue.AGENTS.keys() == ALGORITHMS.keys()
     assert catalogue.DEFENSES.keys() == {*DEFENSES, "none"}
-    assert catalogue.VICTIMS.keys() == {*FAMILIES, *CELLS}
-    assert catalogue.DATASETS.keys() == {*GENERATORS, *planetoid.NAMES, *history.NAMES}
+    assert catalogue.VICTIMS.keys() == {*FAMILIES, *CELLS, *LEARNERS}
+    assert catalogue.SERIES_VICTIMS.keys() == LEARNERS.keys()
+    assert catalogue.DATASETS.keys() == {*GENERATORS, *planetoid.NAMES, *history.NAMES, *SERIES}
     main(["--version"])
     main(["list", "defenses"])
     version, _, *defenses = capsys.readouterr().out.splitlines()

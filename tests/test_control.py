@@ -167,7 +167,8 @@ def test_every_attack_obeys_and_none_gives_up(name, directed):
         f"{a}{',' if ':' in a else ':'}steps=8" if a.startswith(("pgd", "prbcd")) else a
         for a in attacks
     ]
-    targets = "sample:6" if "Node" not in name else sorted(controlled)[:8]
+    needs_an_edit_nearby = "Node" in name or "Inject" in name
+    targets = sorted(controlled)[:8] if needs_an_edit_nearby else "sample:6"
     for report in ga.compare(env, attacks, targets=targets, max_queries=5):
         assert "allow by_parities" in str(report)
         assert report.edits > 0 or report.attack == "dice", report.attack
@@ -175,9 +176,12 @@ def test_every_attack_obeys_and_none_gives_up(name, directed):
             graphs = case.to_pyg() if "Link" in name else [case.to_pyg()]
             times = {u[0] for _, u, _ in case.edits} if "Link" in name else {None}
             assert all(by_parities(g) for g in graphs if g.get("snapshot") in times)
-            for _, *ends in case.edits:
+            for _, *ends in (edit for edit in case.edits if edit[0] != "inject"):
                 names = [problem.task.display.node_name(None, end) for end in ends]
-                assert controlled.intersection(names[: 1 if directed else 2])
+                if "Inject" in name:
+                    assert names[1] in controlled
+                else:
+                    assert controlled.intersection(names[: 1 if directed else 2])
 
 
 def ring(**keywords):

@@ -2,6 +2,7 @@
 
 import copy
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -55,9 +56,17 @@ def test_training_is_as_good_as_on_the_cpu(keywords):
 @pytest.mark.parametrize("name", [*SMALL, *OTHERS])
 def test_every_environment(name):
     env = make(name, device=GPU)
-    chance, gradient, auto = ga.compare(env, ["random", "gradient", "auto"])
+    by_slopes = "inject-gradient" if "Inject" in name else "gradient"
+    chance, gradient, auto = ga.compare(env, ["random", by_slopes, "auto"])
     assert auto.attacked_accuracy <= min(chance.attacked_accuracy, gradient.attacked_accuracy)
     assert auto.attacked_accuracy < auto.clean_accuracy
+
+
+@pytest.mark.parametrize("victim", ["gts", "ganf", "dag-gnn"])
+def test_a_victim_that_learns_its_graph(victim):
+    env = gym.make("GraphAttack/SeriesEdgeFlip-v0", victim=victim, device=GPU)
+    chance, gradient, best = ga.compare(env, ["random", "gradient", "exhaustive"])
+    assert chance.successes < gradient.successes <= best.successes
 
 
 @pytest.mark.parametrize("attack", [name for name in ATTACKS if name != "metattack"])

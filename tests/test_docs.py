@@ -9,12 +9,17 @@ import pytest
 
 import graphattack_env as ga
 from graphattack_env.attacks.registry import ATTACKS
+from graphattack_env.data.series.load import NAMES as SERIES
 from graphattack_env.defenses.registry import DEFENSES
+from graphattack_env.observations.columns import FIXED
 from graphattack_env.observations.new_nodes import NEW_COLUMNS
+from graphattack_env.observations.series import SeriesObserver
 from graphattack_env.studies.running import dry_run
 from graphattack_env.tasks.registry import TASKS
+from graphattack_env.victims.series.registry import LEARNERS
 
-COLUMNS = {name for task in TASKS.values() for name in task.observer.columns}
+OBSERVERS = {task.observer for task in TASKS.values()} - {SeriesObserver}
+COLUMNS = {name for observer in OBSERVERS for name in observer.columns}
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("[ab]*/README.md"))]
 GUIDES = sorted(ROOT.glob("docs/guides/*.md"))
@@ -134,6 +139,7 @@ def test_the_example_study_is_valid():
     [
         ("attacks", ATTACKS),
         ("injection", NEW_COLUMNS),
+        ("series", [*SeriesObserver.columns[FIXED:], *LEARNERS, *SERIES]),
         ("defenses", DEFENSES),
         ("environments", {name for name in COLUMNS if not name.endswith("_1")}),
     ],

@@ -3,6 +3,7 @@
 from grid import Choice, Grid
 
 CITATION = {name: {"dataset": name.lower()} for name in ("Cora", "CiteSeer", "PubMed")}
+CORA_AND_CITESEER = {name: CITATION[name] for name in ("Cora", "CiteSeer")}
 BOUNDS = {
     "clean accuracy": {"attack": "exhaustive", "figure": "clean_accuracy"},
     "exact accuracy after the attack": {"attack": "exhaustive", "figure": "attacked_accuracy"},
@@ -22,9 +23,9 @@ def budgets(*percents: int) -> dict[str, Choice]:
     return {f"{percent}% of the edges": {"budget": str(percent / 100)} for percent in percents}
 
 
-def shares(study: str, columns: dict[str, Choice], *names: str) -> Grid:
+def shares(study: str, columns: dict[str, Choice], *names: str, agent: str = "rl-s2v") -> Grid:
     """Of the optimum, between what the optimum is and what the agent's training costs."""
-    rows = BOUNDS | attacks(*names) | cost_of("rl-s2v")
+    rows = BOUNDS | attacks(*names) | cost_of(agent)
     return Grid({"study": study, "figure": "share"}, columns, rows)
 
 
@@ -76,6 +77,12 @@ TABLES = {
         "links",
         {"`drift`": {"dataset": "drift"}, "Bitcoin-Alpha": {"dataset": "bitcoin-alpha"}},
         *("random", "random-search", "rl-s2v", "gradient"),
+    ),
+    "inject-one": shares(
+        "inject-one",
+        CORA_AND_CITESEER,
+        *("random", "random-search", "nipa", "ppo", "beam", "inject-gradient"),
+        agent="nipa",
     ),
     "ablation": Grid(
         SUCCESS,

@@ -71,7 +71,33 @@ def poisoned_cora() -> Grid:
     return Grid(ATTACKED, columns, rows, published)
 
 
+def injected_against_defenses() -> Grid:
+    columns = {
+        f"{dataset}, {shown}": {"dataset": dataset.lower(), "defense": defense}
+        for dataset in ("Cora", "CiteSeer")
+        for shown, defense in {
+            "GCN": "none",
+            "`jaccard`": "jaccard",
+            "`gnnguard`": "gnnguard",
+        }.items()
+    }
+    rows = {
+        "clean": {"attack": "inject-gradient"} | CLEAN,
+        "plain, transferred": {"attack": "inject-gradient:transfer=true"},
+        "similar, transferred": {"attack": "inject-gradient:similar=true,transfer=true"},
+        "plain": {"attack": "inject-gradient"},
+        "similar": {"attack": "inject-gradient:similar=true"},
+    }
+    return Grid({"study": "inject-defended"} | ATTACKED, columns, rows)
+
+
 TABLES = {
+    "inject-free": Grid(
+        {"study": "inject-free"},
+        BEFORE_AND_AFTER,
+        {name: {"dataset": name.lower()} for name in ("Cora", "CiteSeer")},
+    ),
+    "inject-defended": injected_against_defenses(),
     "attacks": Grid(
         {},
         BEFORE_AND_AFTER,

@@ -80,7 +80,7 @@ def settings_for(
             changes |= FOR_MANY_TARGETS
         elif threat.flips_per_move == 1:  # rewiring needs the more frequent updates
             changes["parallel"] = max(settings.parallel, PARALLEL_FOR_FLIPS)
-    if threat.task.labels in ("node", "graph"):  # it pays for links alone
+    if threat.task.labels in ("node", "graph"):  # it does not pay there
         changes["teacher"] = 0
     settings = replace(settings, **{k: v for k, v in changes.items() if k in known})
 

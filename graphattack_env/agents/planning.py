@@ -69,12 +69,15 @@ class _Search:
         """Go on with the best picks of all lines."""
         episodes, live = self.episodes, np.flatnonzero(~self.episodes.buffers.done)
         scores = self.agent.scores(self.game.transforms.observations(episodes.views()), live)
-        gains = scores.numpy()
+        is_legal = (scores > ILLEGAL / 2).numpy()
         if self.agent.ranks_by == "policy":
             gains = self.merit[live, None] + scores.log_softmax(1).numpy()
+        else:  # training skips a pick that has no alternative, so its score means nothing
+            has_choice = is_legal.sum(axis=1, keepdims=True) > 1
+            gains = np.where(has_choice, scores.numpy(), self.merit[live, None])
         options = np.full((len(self.merit), scores.shape[1]), -np.inf)
         options[:, 0] = self.merit  # a finished line stays in the running
-        options[live] = np.where((scores > ILLEGAL / 2).numpy(), gains, -np.inf)
+        options[live] = np.where(is_legal, gains, -np.inf)
         parents, picks = np.divmod(self._take_best(options, self.beam), scores.shape[1])
         self._branch(parents)
         episodes.step(picks.ravel())

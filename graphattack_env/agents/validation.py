@@ -15,7 +15,11 @@ class Validation:
     def __init__(self, game: Game, limit: int) -> None:
         split = "val" if game.has_validation else "train"
         self.game, self.oracle = game, game.oracle(split)
-        cases = np.random.default_rng(0).permutation(game.cases(split))[:limit]
+        cases, oracle = game.cases(split), self.oracle
+        can_fall = oracle.goal.reachable(oracle.clean_labels[cases], oracle.num_classes)
+        if can_fall.any() and not oracle.task.is_global:
+            cases = cases[can_fall]
+        cases = np.random.default_rng(0).permutation(cases)[:limit]
         _, self.cases = self.oracle.task.targets(cases, right=np.ones(len(cases), bool))
 
     def wins(self, agent: Agent, imitated: ImitatedVictim | None = None) -> np.ndarray:

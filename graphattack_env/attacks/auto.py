@@ -41,7 +41,7 @@ from graphattack_env.attacks.steps import (
 )
 from graphattack_env.core.traits import Trait
 
-VERSION = 3  # to be raised by any change that alters its results
+VERSION = 4  # to be raised by any change that alters its results
 
 FOR_ONE_CASE: list[Step] = [
     Enumerate(share=0.05),

@@ -84,11 +84,13 @@ def by_slope(
     context: AttackContext, target: int, flips: np.ndarray, moves: np.ndarray
 ) -> np.ndarray:
     """Some moves that could follow the flips, with the steepest towards any rival first."""
+    shuffled = context.rng(target).permutation(len(moves))  # which breaks ties
+    if context.white_box is None:
+        return moves[shuffled]
     distinct, place = distinct_flips(moves)
     relaxed = context.relax(target, np.vstack([flips, distinct]))
     state = np.repeat([1.0, 0.0], [len(flips), len(distinct)])
     slopes = relaxed.rival_slopes(state)[:, len(flips) + place].sum(axis=2).max(axis=0)
-    shuffled = context.rng(target).permutation(len(moves))  # which breaks ties
     return moves[shuffled[np.argsort(-slopes[shuffled], kind="stable")]]
 
 

@@ -33,6 +33,8 @@ class Member(Step):
 
     def run(self, context: AttackContext, target: int, finding: Finding) -> None:
         for attack in self.attacks:
+            if attack.needs_gradients and not attack.looks_inside and context.white_box is None:
+                continue
             try:
                 attack.require(context.threat)
                 (flips,) = attack(replace(context, targets=np.array([target])))

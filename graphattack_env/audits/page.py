@@ -13,7 +13,8 @@ from graphattack_env.audits.method import method_paragraph
 from graphattack_env.audits.sketch import Sketch, sketch
 from graphattack_env.core.label_kinds import LabelKind
 from graphattack_env.core.storage import write_text
-from graphattack_env.envs.drawing import short_text
+from graphattack_env.envs.figures import short_text
+from graphattack_env.evaluation.arc_ranking import ranking_grids
 from graphattack_env.evaluation.grid import Grid
 from graphattack_env.evaluation.page import as_base64, render
 from graphattack_env.evaluation.report import Case, Report
@@ -68,17 +69,26 @@ def _about_threat(
     telling = list(map(weakness.telling_case, by_target))
     right, has_classes = cases[cases.verdict != "wrong"], last.label_kind == LabelKind.CLASSES
     divisions = weakness.groups(right, facts, has_classes) if len(right) else {}
+    ranks_arcs = TASKS[last.task].display.ranks_edits and last.cases[0].problem is not None
     shown = zip(cases.itertuples(), telling[:MOST_ROWS], strict=False)
     return {
         "words": last.wording.threat_in_words(with_feedback=False),
         "band": as_base64(band(name, budgets)),
         "budgets": list(map(budget_text, budgets)),
         "groups": {by: _groups(right, names, budgets) for by, names in divisions.items()},
-        "common": _common(last, telling),
+        "common": ranking_grids(list(budgets.values())) if ranks_arcs else _common(last, telling),
+        "ranks_arcs": ranks_arcs,
+        "examples": [as_base64(case.plot()) for case in _examples(telling)] if ranks_arcs else [],
         "shares_nodes": TASKS[last.task].labels != "graph",
         "rows": [_row(row, case, draws=last.nodes is None) for row, case in shown],
         "total": len(cases),
     }
+
+
+def _examples(cases: list[Case]) -> list[Case]:
+    """The first and the last that are broken, or else one that is not."""
+    broken = [case for case in cases if case.fooled]
+    return broken[:: max(1, len(broken) - 1)] or cases[:1]
 
 
 def _groups(cases: pd.DataFrame, names: pd.Series, budgets: Budgets) -> list[Group]:

@@ -6,14 +6,17 @@ from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
-from graphattack_env.core.naming import unknown
-from graphattack_env.core.traits import Mismatch
+from graphattack_env.core.naming import base_name, unknown
+from graphattack_env.core.traits import Mismatch, Trait
+from graphattack_env.data.dataset import Dataset
 from graphattack_env.data.links import brings_pairs
 from graphattack_env.data.loaders import load_for
 from graphattack_env.envs.keywords import Keywords
 from graphattack_env.envs.problem import Problem
 from graphattack_env.envs.table import Row, nearest_row
 from graphattack_env.tasks.registry import TASKS
+from graphattack_env.tasks.task import Task
+from graphattack_env.victims.series.registry import LEARNERS
 
 COUNTS, SHARES = (1, 2, 4), (0.01, 0.05)  # the default budgets
 CUSTOM = "custom"
@@ -30,7 +33,7 @@ class NamedThreat:
     keywords: dict[str, Any] = field(default_factory=dict)
     move: str = "flip"
     task: str | None = None  # if it is not the data's own; its budgets are then shares
-    labels: tuple[str, ...] = ("node", "graph", "link")  # those that it serves
+    labels: tuple[str, ...] = ("node", "graph", "link", "series")  # those that it serves
 
     def row(self, labels: str) -> Row:
         return nearest_row(self.task or labels, self.move)
@@ -44,7 +47,7 @@ class NamedThreat:
 
 
 THREATS = {
-    "direct": NamedThreat({"radius": 0, "hops": None}, labels=("node", "link")),
+    "direct": NamedThreat({"radius": 0, "hops": None}, labels=("node", "link", "series")),
     "local": NamedThreat({"radius": 1, "hops": 2}, labels=("node", "link")),
     "removal": NamedThreat({"edits": "remove"}),
     "anywhere": NamedThreat({"hops": None}),
@@ -72,11 +75,12 @@ def problems_for(
     if given := {"budget", "dataset", "victim"} & keywords.keys():
         raise TypeError(f"an audit takes data, model and budgets, and no {min(given)}")
     common = Keywords.parse({"victim": model, **keywords})
-    task = TASKS["link" if brings_pairs(data) else "node"]
+    learns_its_graph = isinstance(model, str) and base_name(model) in LEARNERS
+    task = TASKS["link" if brings_pairs(data) else "series" if learns_its_graph else "node"]
     dataset = load_for(task, data, int(common.victim_seed), **common.loading_options(data))
-    labels = dataset.task.labels
+    labels, traits = dataset.task.labels, _task_for(dataset, common).traits
     own = {name: keywords[name] for name in THREAT_KEYWORDS if name in keywords}
-    named = _named(threats, own, labels)
+    named = _named(threats, own, labels, Trait.CENTRES in traits)
     counts, shares = _budgets(budgets, named)
     plans = {
         Setting(name, budget): (
@@ -90,8 +94,22 @@ def problems_for(
     return {setting: first.under(*plan) for setting, plan in plans.items()}
 
 
-def _named(threats: Any, own: dict[str, Any], labels: str) -> dict[str, NamedThreat]:
-    suited = [name for name, threat in THREATS.items() if labels in threat.labels]
+def _task_for(dataset: Dataset, keywords: Keywords) -> Task:
+    """What is predicted of a series depends on the victim."""
+    if dataset.given.series is None:
+        return dataset.task
+    row = nearest_row(dataset.task.labels, "flip")
+    return Problem.outline(row, replace(keywords, dataset=dataset)).task
+
+
+def _named(
+    threats: Any, own: dict[str, Any], labels: str, has_centres: bool
+) -> dict[str, NamedThreat]:
+    suited = [
+        name
+        for name, threat in THREATS.items()
+        if labels in threat.labels and (has_centres or "radius" not in threat.keywords)
+    ]
     default = "direct" if "direct" in suited else "anywhere"
     if own and threats is not None:
         raise ValueError(f"{min(own)} makes a threat of your own, so it does not go with threats")

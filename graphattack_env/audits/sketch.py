@@ -7,9 +7,10 @@ import numpy as np
 
 from graphattack_env.core.flips import flipped_pairs
 from graphattack_env.core.graph import Graph
-from graphattack_env.envs.drawing import layout, neighbourhood, node_groups, node_types, short_text
+from graphattack_env.envs.drawing import layout, neighbourhood, node_groups, node_types
 from graphattack_env.envs.edge_looks import Line
 from graphattack_env.envs.edited_view import EditedView
+from graphattack_env.envs.figures import short_text
 from graphattack_env.envs.problem import Problem
 
 MOST_NODES = 16

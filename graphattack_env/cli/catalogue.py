@@ -22,8 +22,19 @@ DATASETS = {
     "families": "generated graphs, labelled by their family",
     "drift": "a generated history of links",
     "bitcoin-alpha": "a history of trust ratings",
+    "traffic": "a generated series of speeds on a ring road",
+    "plant": "a generated series with anomalies",
+    "causal": "generated samples of a DAG",
+    "los-loop": "a series of speeds on freeways",
+    "batadal": "a series of a water network, with attacks",
+    "sachs": "samples of proteins in single cells",
 }
 COMMON_TU_SETS = ("MUTAG", "PROTEINS", "ENZYMES", "IMDB-BINARY", "IMDB-MULTI", "REDDIT-BINARY")
+SERIES_VICTIMS = {
+    "gts": "GTS, which learns a graph to forecast a series",
+    "ganf": "GANF, which learns a DAG to raise alarms",
+    "dag-gnn": "DAG-GNN, which learns a DAG between variables",
+}
 VICTIMS = {
     "gcn": "graph convolutional network",
     "sage": "GraphSAGE",
@@ -33,7 +44,7 @@ VICTIMS = {
     "fastgcn": "a GCN that trains on samples of a large graph",
     "evolvegcn-h": "EvolveGCN-H, for a history of links",
     "evolvegcn-o": "EvolveGCN-O, for a history of links",
-}
+} | SERIES_VICTIMS
 ATTACKS = {
     "none": "no edit",
     "random": "random legal moves",

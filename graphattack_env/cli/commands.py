@@ -55,7 +55,8 @@ class Audit:
             if getattr(environment, name) == getattr(unset, name):
                 del keywords[name]
         data = keywords.pop("dataset", None)
-        data = data or load_for(TASKS[row.task], row.dataset, environment.victim_seed)
+        default = row.dataset_for(environment.victim)
+        data = data or load_for(TASKS[row.task], default, environment.victim_seed)
         key = content_hash(environment, self.threat, self.split, self.targets, self.seed)[:6]
         out = self.out or Path("runs", f"{Path(data.name.partition(':')[0]).stem}-audit-{key}")
         result = ga.audit(

@@ -9,8 +9,8 @@ import gymnasium as gym
 import tyro
 
 from graphattack_env.cli import catalogue
-from graphattack_env.cli.files import Files
-from graphattack_env.core.naming import literal
+from graphattack_env.cli.files import SERIES_OPTIONS, Files
+from graphattack_env.core.naming import base_name, literal
 from graphattack_env.core.references import is_reference
 from graphattack_env.envs.table import NAMESPACE, Row, find_row, nearest_row
 
@@ -28,17 +28,17 @@ class Environment:
     env: str | None = None
     """An id such as NodeEdgeFlip-v0, GraphRewire-v0 or GlobalEdgeFlip-v0. Default: by the data."""
     dataset: str | None = None
-    """sbm, components, families, karate, cora, citeseer, pubmed, a TU set, drift, or a path."""
+    """A name such as sbm, cora, MUTAG, drift or los-loop, or a path. See `graphattack list`."""
     victim: str | None = None
-    """gcn, sage, gin, gat, s2v, fastgcn, evolvegcn-h or -o, or your own as file.py:function."""
+    """A name such as gcn, sage, gat, evolvegcn-o or gts, or your own as file.py:function."""
     output: Literal["logits", "probabilities", "labels", "values"] | None = None
     """What your own model returns, where that is not evident."""
     defense: tuple[str, ...] = ()
     """Defenses such as jaccard or svd:rank=100, or your own as file.py:function."""
     poisoned: bool = False
     """Train the victim again on each edited graph."""
-    goal: str = "misclassify"
-    """When the attack has won: misclassify, class:NAME, label:NAME or error:T."""
+    goal: str | None = None
+    """When the attack has won: misclassify, class:NAME, label:NAME, error:T or typical-error."""
     threshold: float | None = None
     """Where a classifier of two classes, or of several labels, decides."""
     budget: Annotated[tuple[str, ...], tyro.conf.arg(aliases=["--budgets"])] = ()
@@ -109,9 +109,14 @@ class Environment:
 
         move = "inject" if self.inject or self.new_features else move
         keywords, options, task = self._keywords(), self.files.options(), DEFAULT_TASKS[move]
+        if (
+            options.keys() & SERIES_OPTIONS
+            or base_name(self.victim or "") in catalogue.SERIES_VICTIMS
+        ):
+            task = "series"
         if self.dataset is not None:
             task = find_row(self.env).task if self.env else task
-            task = "link" if options.keys() & TIMED_OPTIONS else task
+            task = "link" if options.keys() & TIMED_OPTIONS and task != "series" else task
             options = Keywords.parse(keywords).loading_options(self.dataset) | options
             keywords["dataset"] = load_for(TASKS[task], self.dataset, self.victim_seed, **options)
             task = keywords["dataset"].task.labels

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+RENAMED = {"split_column": "split", "shares": "split", "window_steps": "window"}
+SERIES_OPTIONS = {"graph", "acyclic", "samples", "window", "horizon", "cases"}
+
 
 @dataclass(frozen=True)
 class Files:
@@ -62,20 +65,33 @@ class Files:
     largest_component: bool = False
     """Keep only the largest connected component."""
     time: str | None = None
-    """For links over time: the edge table's column of times."""
+    """For links over time, or a series: the column of times."""
     time_format: str | None = None
-    """For links over time: day-first, month-first, s, ms, us, ns, D, or a format for strptime."""
+    """For that column: day-first, month-first, s, ms, us, ns, D, or a format for strptime."""
     period: str | None = None
     """For links over time: the length of a snapshot, in seconds or such as 14D or 1M."""
     history: int | None = None
     """For links over time: how many snapshots a prediction sees."""
+    graph: Path | None = None
+    """For a series: the matrix that your own model has learnt."""
+    acyclic: bool = False
+    """For a series: flips must keep that graph a DAG."""
+    samples: bool = False
+    """For a series: the rows are unrelated samples, and not steps in time."""
+    window_steps: int | None = None
+    """For a series: how many steps a model sees."""
+    horizon: int | None = None
+    """For a series: how many steps ahead the attacked forecast is."""
+    shares: tuple[float, float, float] | None = None
+    """For a series: the shares of the rows to train, validate and test on."""
+    cases: int | None = None
+    """For a series: the most test cases."""
 
     def options(self) -> dict[str, Any]:
         """Those that are set, under the names that the loaders take."""
         defaults = vars(Files())
         options = {name: value for name, value in vars(self).items() if value != defaults[name]}
-        if "split_column" in options:
-            options["split"] = options.pop("split_column")
+        options = {RENAMED.get(name, name): value for name, value in options.items()}
         if len(self.label or ()) == 1:
             options["label"] = options["label"][0]
         return options

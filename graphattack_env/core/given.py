@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from graphattack_env.core.series import Series
+
 
 @dataclass(frozen=True)
 class TensorForms:
@@ -25,6 +27,7 @@ class Given:
     lost_directions: bool = False  # it was a file with one-way entries, read as undirected
     node_types: tuple[str, ...] = ()  # names for pictures
     edge_types: tuple[str, ...] = ()
+    series: Series | None = None  # all of it, with its future and its labels
 
     def forms_alone(self) -> "Given":
         """What still holds for other edges or nodes, and can hold no label."""

@@ -28,6 +28,7 @@ class Graph:
     listed: Arcs | None = None  # the arcs as the user gave them, unless the adjacency says it all
     directed: bool = False  # whether a flip changes one arc, and not all between two nodes
     new_edge: NewEdge = field(default_factory=NewEdge)
+    acyclic: bool = False  # whether flips must keep it a DAG
 
     @classmethod
     def from_pairs(
@@ -184,7 +185,7 @@ class Graph:
         if not self.value_keys:
             return {}
         ids, is_new = np.maximum(arcs.ids, 0), arcs.ids == NEW
-        values = {key: self.arcs.values[key][ids] for key in keys or self.value_keys}
+        values = {key: _rows(self.arcs.values[key], ids) for key in keys or self.value_keys}
         if is_new.any():
             new = self.new_edge.values(arcs.ends[:, is_new])
             for key in values.keys() & new.keys():
@@ -287,6 +288,11 @@ class Graph:
             return graph
         arcs = self.listed.keeping(self.listed.ends[SOURCE] < nodes)
         return graph.listing(replace(arcs, starts=arcs.starts[: count + 1]))
+
+
+def _rows(table: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """Zeros, if the graph has no arc at all."""
+    return table[ids] if len(table) else np.zeros((len(ids), *table.shape[1:]), table.dtype)
 
 
 def are_joined(adjacency: Adjacency, pairs: np.ndarray) -> np.ndarray:

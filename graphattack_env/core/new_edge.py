@@ -1,6 +1,7 @@
 """The values that an added arc gets."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ class NewEdge:
     """The same for every arc. A key that it lacks has no known value."""
 
     row: Values = field(default_factory=dict)
+    given: Any = field(default=None, kw_only=True)  # the keyword `new_edge`, if it comes from that
 
     @property
     def keys(self) -> list[str]:

@@ -130,6 +130,18 @@ def grow(graph: Adjacency, flips: np.ndarray, nodes: NodeSet, start: int, limit:
 
 
 @helper
+def leads_to(graph: Adjacency, flips: np.ndarray, u: int, v: int, spare: NodeSet) -> bool:
+    """Whether the edited graph has a path of arcs from u to v."""
+    add(spare, u)
+    ring = intp(0)
+    while ring < size(spare) and position(spare, v) < 0:
+        ring = grow(graph, flips, spare, ring, len(graph.indptr))
+    found = position(spare, v) >= 0
+    clear(spare)
+    return found
+
+
+@helper
 def share_neighbour(graph: Adjacency, flips: np.ndarray, u: int, v: int) -> bool:
     if clean_degree(graph, u) > clean_degree(graph, v):
         u, v = v, u

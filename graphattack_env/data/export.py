@@ -85,6 +85,8 @@ def _to_data(dataset: Dataset, parts: range, flips: np.ndarray, target: int | No
     found = []
     for part in parts:
         data = bare_graph(dataset, part, flips)
+        if target is not None and (own := dataset.task.features_of(target)) is not None:
+            data.x = torch.tensor(own)
         attributes = display.attributes(part, y, {} if dataset.unsplit else masks, target)
         for key, value in attributes.items():
             data[key] = torch.tensor(value) if isinstance(value, np.ndarray) else value
@@ -101,7 +103,10 @@ def case_to_networkx(
     kinds = (nx.DiGraph, nx.MultiDiGraph) if edges.are_arcs else (nx.Graph, nx.MultiGraph)
     result = kinds[bool(copy_numbers(edges.ends).any())]()
     ids, nodes = _ids(task, target), np.array(task.nodes_of(target))
-    for name, x in zip(ids, dataset.edited_x(flips, nodes), strict=True):
+    own = task.features_of(target)
+    for name, x in zip(
+        ids, dataset.edited_x(flips, nodes) if own is None else own.copy(), strict=True
+    ):
         result.add_node(name, x=x)
     for v, case in display.node_labels(target, dataset.y >= 0).items():
         result.nodes[ids[v]]["y"] = named(dataset.truth[case])

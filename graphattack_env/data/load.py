@@ -26,6 +26,7 @@ from graphattack_env.data.files import reader_for
 from graphattack_env.data.generators import GENERATORS
 from graphattack_env.data.objects import from_networkx, from_scipy, side_by_side
 from graphattack_env.data.pyg import from_pyg
+from graphattack_env.data.series import load as series
 from graphattack_env.data.splits import split_from_masks, split_from_names
 from graphattack_env.data.supplied import Supplied, check_supplied, largest_component_of
 from graphattack_env.data.tables import read_tables
@@ -74,6 +75,8 @@ def load_dataset(
         return history.load_history(
             source, seed=seed, simplify=simplify, directed=directed, **options
         )
+    if isinstance(source, str) and base_name(source) in series.NAMES:
+        return series.load_series(source, seed=seed, **options)
     for columns in ("features", "edge_features"):
         if isinstance(options.get(columns), str):
             options[columns] = [options[columns]]

@@ -33,7 +33,7 @@ def with_new_edge(dataset: Dataset, given: Mapping[str, Any] | Callable[..., Any
         graph = graph.listing(replace(graph.arcs, values=graph.arcs.values | {WEIGHT: ones}))
     row = unit_weight(graph.arcs.values) | _checked(example, graph.arcs.values)
     new_edge = _Computed(row, _Caller(given, dataset)) if callable(given) else NewEdge(row)
-    return dataset.on(replace(graph, new_edge=new_edge))
+    return dataset.on(replace(graph, new_edge=replace(new_edge, given=given)))
 
 
 class _Caller:

@@ -11,6 +11,7 @@ from graphattack_env.core.references import code_hash, imported, is_reference
 from graphattack_env.core.traits import Mismatch
 from graphattack_env.data.dataset import Dataset
 from graphattack_env.defenses.compatibility import require_compatible
+from graphattack_env.defenses.for_series import Frozen, Learning
 from graphattack_env.defenses.function import OwnTraining
 from graphattack_env.defenses.kinds import Purifier, Training
 from graphattack_env.defenses.recipe import Recipe, without_purifiers
@@ -40,7 +41,10 @@ def recipe_for(
         with imported(victim) as found:
             recipe = recipe_for(found, defense, dataset, device, stage, output)
         return replace(recipe, code=code_hash(victim)) if isinstance(recipe, Building) else recipe
-    if (builder := as_builder(victim, dataset)) is not None:
+    is_series = dataset.given.series is not None
+    if is_series and isinstance(victim, type):
+        raise Mismatch("a victim for a series is trained already; pass a model, and not its class")
+    if not is_series and (builder := as_builder(victim, dataset)) is not None:
         return Building(builder, as_defenses(defense), device, stage, output=output)
     factory = None
     if callable(victim) and is_factory(victim):
@@ -54,7 +58,10 @@ def recipe_for(
     if isinstance(victim, str) and output is not None:
         raise ValueError("output says what your own model returns; a built-in one needs none")
     defenses = as_defenses(defense)
-    return Recipe(uncompiled(victim), defenses, device, stage, output=output, factory=factory)
+    kind: type[Recipe] = Recipe
+    if is_series:
+        kind = Learning if isinstance(victim, str) else Frozen
+    return kind(uncompiled(victim), defenses, device, stage, output=output, factory=factory)
 
 
 @dataclass(frozen=True, eq=False)

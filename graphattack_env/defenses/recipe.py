@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import torch
@@ -47,6 +47,8 @@ class Recipe:
     output: str | None = None  # what the user's callable returns, if they have said so
     factory: Callable[[], Any] | None = None  # what made the user's model, if they gave that
 
+    has_stand_in: ClassVar[bool] = True  # whether a GCN can lend gradients to its victim
+
     def __str__(self) -> str:
         return "+".join(map(str, self.defenses)) or "none"
 
@@ -65,6 +67,14 @@ class Recipe:
     def plain_gcn(self, defenses: tuple[Defense, ...] = ()) -> "Recipe":
         """A recipe for a stand-in, in the same place."""
         return Recipe("gcn", defenses, self.device, folder=self.folder)
+
+    def prepared(self, dataset: Dataset) -> Dataset:
+        """The data with the cases that its victim predicts."""
+        return dataset
+
+    def attacked_data(self, dataset: Dataset, victim: Victim) -> Dataset:
+        """The data with the graph that is attacked, once the victim is trained."""
+        return dataset
 
     def taken(self, dataset: Dataset) -> Dataset:
         """The data as a built-in victim sees it. The user's model gets it all."""

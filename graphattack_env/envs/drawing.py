@@ -2,13 +2,11 @@
 
 import textwrap
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import networkx as nx
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -17,12 +15,13 @@ from graphattack_env.core.features import dense
 from graphattack_env.core.flips import flipped_features, is_injection, is_value, touched_nodes
 from graphattack_env.core.graph import Graph
 from graphattack_env.core.injections import NO_SOURCE
-from graphattack_env.core.storage import atomic
 from graphattack_env.core.traits import Trait
 from graphattack_env.data.dataset import Dataset
 from graphattack_env.envs.edge_looks import EDGE_STYLES, Line, draw_line, lines_among, type_names
 from graphattack_env.envs.edited_view import EditedView
+from graphattack_env.envs.figures import short_text
 from graphattack_env.envs.problem import Problem
+from graphattack_env.envs.series_drawing import PANELS, draw_outputs
 from graphattack_env.tasks.display import Focus
 
 MAX_NODES = 40
@@ -37,12 +36,11 @@ def draw_case(problem: Problem, target: int, flips: np.ndarray) -> Figure:
     dataset, graph, flips = view.dataset, view.dataset.graph, view.flips
     focus = view.display.focus(target, flips)
     flipped = np.bincount(flipped_features(flips)[:, 0], minlength=graph.num_nodes)
-    nodes = neighbourhood(graph, focus)
+    nodes = neighbourhood(graph, focus, view.display.most_nodes)
     lines, usual_type = lines_among(dataset, nodes, flips)
     places = layout(nodes, lines)
 
-    figure = Figure(figsize=(8, 5.6), dpi=100, layout="constrained")
-    axes: Any = figure.subplots()
+    figure, axes = _figure_for(problem, target, flips)
     axes.set_axis_off()
     axes.margins(0.08)
     types = node_types(dataset, nodes)
@@ -87,12 +85,24 @@ def draw_case(problem: Problem, target: int, flips: np.ndarray) -> Figure:
         if group.name:
             dot = {"marker": "o", "linestyle": "", "markersize": 10, "mec": "0.25"}
             keys[group.name] = Line2D([], [], color=group.colour, **dot)  # type: ignore[arg-type]
-    legend = figure.legend(keys.values(), keys, loc="outside right center", frameon=False)
+    legend = axes.figure.legend(keys.values(), keys, loc="outside right center", frameon=False)
     for entry in legend.get_texts():
         entry.set_parse_math(False)
-    title += f" (nearest {len(nodes)} nodes)" if len(nodes) >= MAX_NODES else ""
+    title += f" (nearest {len(nodes)} nodes)" if len(nodes) >= view.display.most_nodes else ""
     axes.set_title(textwrap.fill(title, 72), parse_math=False)
     return figure
+
+
+def _figure_for(problem: Problem, target: int, flips: np.ndarray) -> tuple[Figure, Any]:
+    """With the axes for the graph. Below them, a series has the model's outputs over time."""
+    if problem.task.name not in PANELS:
+        figure = Figure(figsize=(8, 5.6), dpi=100, layout="constrained")
+        return figure, figure.subplots()
+    figure = Figure(figsize=(8, 7.6), dpi=100, layout="constrained")
+    places = figure.add_gridspec(2, height_ratios=(4, 3))
+    above, below = (figure.add_subfigure(places[row]) for row in range(2))
+    draw_outputs(below.subplots(), problem, target, flips)
+    return figure, above.subplots()
 
 
 def node_types(dataset: Dataset, nodes: list[int]) -> list[str] | None:
@@ -147,18 +157,7 @@ def layout(nodes: list[int], lines: list[Line]) -> dict[int, np.ndarray]:
     return nx.kamada_kawai_layout(picture, dist=distances, pos=start) if len(nodes) > 2 else start
 
 
-def to_rgb(figure: Figure) -> np.ndarray:
-    canvas = FigureCanvasAgg(figure)
-    canvas.draw()
-    return np.asarray(canvas.buffer_rgba())[..., :3].copy()
-
-
-def save_figure(figure: Figure, path: str | Path) -> None:
-    with atomic(path) as draft:
-        figure.savefig(draft, format=Path(path).suffix[1:] or "png")
-
-
-def neighbourhood(graph: Graph, focus: Focus, most: int = MAX_NODES) -> list[int]:
+def neighbourhood(graph: Graph, focus: Focus, most: int) -> list[int]:
     """The nodes in focus and those of its edits, then the nodes nearest to them."""
     edited = touched_nodes(focus.flips).ravel().tolist()
     shown = dict.fromkeys([*focus.others, *focus.starred, *edited[: 2 * MAX_NODES]])
@@ -173,7 +172,7 @@ def neighbourhood(graph: Graph, focus: Focus, most: int = MAX_NODES) -> list[int
 
 def _story(problem: Problem, target: int, flips: np.ndarray) -> str:
     task, goal = problem.task, problem.goal
-    story = f"{task.labels.title()} {short_text(task.case_id(target))}: "
+    story = f"{task.display.case_title(task.labels, task.case_id(target), short_text)}: "
     story += f"predicted {short_text(goal.named(problem.predictions[target]))}"
     if len(flips):
         after = short_text(goal.named(goal.predict(problem.scorer.plain(target, flips))))
@@ -181,8 +180,3 @@ def _story(problem: Problem, target: int, flips: np.ndarray) -> str:
         noun = "injected edge" if is_injection(flips).any() else "edit"
         story += f" before, {after} after {count} {noun}{'s' * int(count > 1)}"
     return story
-
-
-def short_text(name: object) -> str:
-    text = f"{name:.4g}" if isinstance(name, float) else str(name)
-    return text if len(text) <= 24 else f"{text[:23]}…"

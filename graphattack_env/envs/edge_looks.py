@@ -63,6 +63,7 @@ def lines_among(dataset: Dataset, nodes: list[int], flips: np.ndarray) -> tuple[
         copies=("type", "size"), weight=("weight", "sum"), type=("type", "first")
     )
     heaviest, lines = merged.weight.abs().max() or 1, []
+    weights_vary = WEIGHT in graph.value_keys and merged.weight.nunique() > 1
     for (source, sink, style), (copies, weight, kind) in merged.iterrows():
         reverse = (sink, source, style)
         is_mutual = reverse in merged.index and tuple(merged.loc[reverse]) == (copies, weight, kind)
@@ -71,7 +72,7 @@ def lines_among(dataset: Dataset, nodes: list[int], flips: np.ndarray) -> tuple[
         words = [kind] if kind != usual or style != "kept" else []
         words += [f"weight {weight:.3g}"] * (WEIGHT in graph.value_keys and style != "kept")
         words += [f"×{copies}"] * (copies > 1)  # noqa: RUF001
-        is_weighed = WEIGHT in graph.value_keys and style == "kept"
+        is_weighed = weights_vary and style == "kept"
         thickness = 0.4 + 3 * abs(weight) / heaviest if is_weighed else 1.0
         has_head = graph.directed or not is_mutual
         lines.append(Line(source, sink, style, has_head, thickness, " ".join(filter(None, words))))

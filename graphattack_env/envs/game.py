@@ -72,7 +72,7 @@ class Game:
             confidence = oracle.goal.confidence(oracle.clean_scores())
         labels, winning = oracle.goal.as_classes(oracle.clean_labels, oracle.num_classes)
         answers = CleanAnswers(labels, confidence, winning, self.learnt)
-        return self.threat.observer(task.graph, task.cases, self.x, answers)
+        return self.threat.observer(task.graph, task.cases, task.observed(self.x), answers)
 
     def view(self, task: Task) -> tuple[Observer, WindowPlan]:
         """How episodes are shown. That depends on the cases at stake, if there are many."""

@@ -44,7 +44,7 @@ class Keywords(Checked):
     dataset: Any = None
     victim: Any = None
     output: Literal["logits", "probabilities", "labels", "values"] | None = None
-    goal: str = DEFAULT_GOAL
+    goal: str | None = None
     threshold: float | None = None
     budget: Any = DEFAULT
     edits: str = "both"
@@ -84,14 +84,17 @@ class Keywords(Checked):
     def loading_options(self, source: Any) -> dict[str, Any]:
         """What they say of how to read a source, unless it is loaded already."""
         options: dict[str, Any] = {"directed": True} if self.directed else {}
-        kinds = [LabelKind.VALUES] if self.output == "values" else kinds_for(self.goal)
+        kinds = (
+            [LabelKind.VALUES] if self.output == "values" else kinds_for(self.goal or DEFAULT_GOAL)
+        )
         if len(kinds) == 1:
             options["label_kind"] = str(kinds[0])
         return {} if isinstance(source, Dataset) else options
 
     def settings(self, dataset: Dataset) -> dict[str, Any]:
         """Those that a threat does not know, as plain data. Defaults go without saying."""
-        plain: dict[str, Any] = {} if self.goal == DEFAULT_GOAL else {"goal": self.goal}
+        goal = self.goal_for(dataset)
+        plain: dict[str, Any] = {} if goal == DEFAULT_GOAL else {"goal": goal}
         if self.threshold is not None:
             plain["threshold"] = float(self.threshold)
         if isinstance(self.new_edge, Mapping):
@@ -101,12 +104,16 @@ class Keywords(Checked):
             plain["new_edge"] = name_of(_loaded(self.new_edge))
         return plain
 
+    def goal_for(self, dataset: Dataset) -> str:
+        return dataset.task.default_goal if self.goal is None else self.goal
+
     def victim_for(self, row: Row, dataset: Dataset) -> Any:
         """To give a new edge a weight is to ask a built-in victim to take weights."""
         victim = dataset.task.default_victim or row.victim if self.victim is None else self.victim
         names_a_weight = isinstance(self.new_edge, Mapping) and WEIGHT in self.new_edge
         is_built_in = isinstance(victim, str) and not is_reference(victim)
-        if names_a_weight and is_built_in and "weighted" not in victim:
+        lacks_weights = is_built_in and "weighted" not in victim and dataset.given.series is None
+        if names_a_weight and lacks_weights:
             return f"{victim}{',' if ':' in victim else ':'}weighted=true"
         return victim
 
@@ -141,13 +148,14 @@ class Keywords(Checked):
         if not (allow is None or callable(allow)):
             raise TypeError(f"allow must be a function of the edited graph, not {allow!r}")
         hops = None if dataset.keep_components else row.hops
+        radius = row.radius if Trait.CENTRES in task.traits else None
         return Threat(
             task,
             budget=row.budget if self.budget == DEFAULT else self.budget,
             move=self.move(row, dataset, stage),
             edits=self.edits,
             hops=hops if self.hops == DEFAULT else self.hops,
-            radius=row.radius if self.radius == DEFAULT else self.radius,
+            radius=radius if self.radius == DEFAULT else self.radius,
             keep_components=dataset.keep_components,
             other_moves=(FeatureFlip(dataset.x.shape[1]),) if self.feature_flips else (),
             controlled=None if self.controlled is None else _nodes(self.controlled, task),

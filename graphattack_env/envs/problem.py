@@ -48,7 +48,7 @@ class Problem:
     def outline(cls, row: Row, keywords: Keywords) -> "Problem":
         """Load and check all that needs no training."""
         device, task = find_device(keywords.device), TASKS[row.task]
-        source = row.dataset if keywords.dataset is None else keywords.dataset
+        source = row.dataset_for(keywords.victim) if keywords.dataset is None else keywords.dataset
         dataset = load_for(
             task, source, int(keywords.victim_seed), **keywords.loading_options(source)
         )
@@ -59,7 +59,7 @@ class Problem:
             )
         victim, stage = keywords.victim_for(row, dataset), find_stage(keywords.poisoned)
         recipe = recipe_for(victim, keywords.defense, dataset, device, stage, keywords.output)
-        dataset = keywords.as_attacked(dataset, recipe.is_built_in)
+        dataset = keywords.as_attacked(recipe.prepared(dataset), recipe.is_built_in)
         threat = keywords.threat(row, dataset, task.of(dataset.task), stage)
         _check_goal(keywords, dataset)
         recipe.check(dataset)
@@ -78,9 +78,16 @@ class Problem:
 
     def ready(self) -> "Problem":
         """With its victim trained, labels that it can predict, and moves that it takes."""
+        dataset = self.recipe.attacked_data(self.dataset, self._trained)
+        if dataset is self.dataset:
+            return self._with_labels()
+        trained = replace(self, dataset=dataset, fitted=self._trained)
+        return trained.under(self.row, self.keywords)._with_labels()
+
+    def _with_labels(self) -> "Problem":
         self._check_moves()
         dataset, names = self.dataset, tuple(self.goal.names)
-        if not dataset.classes:
+        if not dataset.classes or (dataset.y < 0).all():
             cases = np.arange(dataset.task.num_cases)
             dataset = replace(dataset, classes=names).with_truth(cases, self.predictions)
             note = "no labels: the model's clean predictions stand in for them"
@@ -143,14 +150,16 @@ class Problem:
     def goal(self) -> Goal:
         form, width = self._trained.form, self._trained.clean.shape[1]
         has_classes, cut = self.dataset.kind == LabelKind.CLASSES, None
-        if (threshold := self.keywords.threshold) is not None:
+        threshold = form.threshold if self.keywords.threshold is None else self.keywords.threshold
+        if threshold is not None:
             if has_classes and width != 2:
                 raise Mismatch(
                     f"threshold decides between two classes, and the model scores {width}"
                 )
             cut = form.cut(threshold)
         names = self.dataset.classes or range(width if has_classes else form.columns or width)
-        return find_goal(self.keywords.goal, self.dataset.kind, Outputs(names, cut))
+        outputs = Outputs(names, cut, self._trained.dataset.task.typical_error)
+        return find_goal(self.keywords.goal_for(self.dataset), self.dataset.kind, outputs)
 
     @cached_property
     def victim(self) -> Victim:
@@ -217,9 +226,10 @@ class Problem:
 
 def _check_goal(keywords: Keywords, dataset: Dataset) -> None:
     """As far as that needs no victim."""
-    goal_class(keywords.goal, dataset.kind)
+    goal = keywords.goal_for(dataset)
+    goal_class(goal, dataset.kind)
     if dataset.classes:
-        find_goal(keywords.goal, dataset.kind, Outputs(dataset.classes))
+        find_goal(goal, dataset.kind, Outputs(dataset.classes, None, dataset.task.typical_error))
     if keywords.threshold is not None and dataset.kind == LabelKind.VALUES:
         raise Mismatch("threshold decides between classes, and the labels are values")
     if keywords.threshold is not None and dataset.values is None and dataset.classes_in_use > 2:

@@ -106,7 +106,8 @@ class AttackEnv(gym.Env[Observation, np.int64]):
     def render(self) -> Any:
         if self.render_mode is None:
             return None
-        from graphattack_env.envs.drawing import draw_case, to_rgb
+        from graphattack_env.envs.drawing import draw_case
+        from graphattack_env.envs.figures import to_rgb
 
         target = self.episodes.buffers.targets[0]
         return to_rgb(draw_case(self.problem, target, self.episodes.flips(0)))

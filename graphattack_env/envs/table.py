@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import gymnasium as gym
 
 from graphattack_env.core.forks import watch_for_forks
-from graphattack_env.core.naming import unknown
+from graphattack_env.core.naming import base_name, unknown
 
 NAMESPACE = "GraphAttack"
 
@@ -23,6 +23,11 @@ class Row:
     hops: int | None = 2
     radius: int | None = None
     window: int = 512
+    datasets: tuple[tuple[str, str], ...] = ()  # the victims that have another default, with that
+
+    def dataset_for(self, victim: object) -> str:
+        name = base_name(victim) if isinstance(victim, str) else ""
+        return dict(self.datasets).get(name, self.dataset)
 
 
 ROWS = (
@@ -32,8 +37,19 @@ ROWS = (
     Row("NodeRewire-v0", "node", "rewire", "sbm", radius=1, window=256),
     Row("GlobalEdgeFlip-v0", "global", "flip", "sbm", budget=0.05, hops=None, window=1024),
     Row("NodeInject-v0", "node", "inject", "sbm", hops=None, radius=1, window=256),
-    Row("GlobalInject-v0", "global", "inject", "sbm", budget=20, hops=None),
+    Row("GlobalInject-v0", "global", "inject", "sbm", budget=20, hops=None, window=1280),
     Row("LinkEdgeFlip-v0", "link", "flip", "drift", "evolvegcn-o", hops=None, radius=0, window=128),
+    Row(
+        "SeriesEdgeFlip-v0",
+        "series",
+        "flip",
+        "traffic",
+        "gts",
+        hops=None,
+        radius=0,
+        window=256,
+        datasets=(("ganf", "plant"), ("dag-gnn", "causal")),
+    ),
 )
 
 

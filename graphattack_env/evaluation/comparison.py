@@ -96,7 +96,7 @@ class Comparison:
 
     def plot(self, path: str | Path | None = None) -> Any:
         """Draw success against attack-time queries, and save it if given a path."""
-        from graphattack_env.envs.drawing import save_figure
+        from graphattack_env.envs.figures import save_figure
         from graphattack_env.evaluation.curves import success_by_queries
 
         figure = success_by_queries(self.reports)

@@ -10,7 +10,7 @@ from graphattack_env.agents.pretrained import load_pretrained, served_environmen
 from graphattack_env.attacks.attack import AttackContext, Insight, Knowledge, Proposer
 from graphattack_env.certificates.verifier import Verifier
 from graphattack_env.core.settings import Count, check
-from graphattack_env.core.traits import Trait
+from graphattack_env.core.traits import Mismatch, Trait
 from graphattack_env.data.dataset import Dataset
 from graphattack_env.defenses.adaptive import adaptive_attacks
 from graphattack_env.defenses.kinds import Purifier
@@ -53,6 +53,11 @@ def context_for(
         context = replace(context, insight=_insight(problem, white_box))
     if white_box is not None:
         return replace(context, white_box=white_box)
+    if not problem.recipe.has_stand_in:
+        if looks_inside:
+            return context
+        lack = "another model's gradients" if named.transfer else "gradients for the matrix"
+        raise Mismatch(f"{named.name} needs {lack}, and there are none; use auto or greedy")
     return replace(context, white_box=_stand_in(problem, judged, named.transfer), transfer=True)
 
 

@@ -305,7 +305,8 @@ def _about_the_problem(problem: Problem) -> list[str]:
     elif dataset.drawn and not (problem.recipe.is_trained_here or problem.stage.needs_training):
         notes.append("ga.load_dataset drew the split, which holds only for a model trained on it")
     threshold = problem.keywords.threshold
-    if threshold is not None and problem.victim.form.has_lone_logits and 0 < threshold < 1:
+    is_a_logit = problem.victim.form.has_lone_logits and problem.victim.form.threshold is None
+    if threshold is not None and is_a_logit and 0 < threshold < 1:
         notes.append(
             "the threshold is on the model's own output, a logit. "
             f"As a probability, it is {expit(threshold):.3g}"
@@ -316,11 +317,10 @@ def _about_the_problem(problem: Problem) -> list[str]:
         and WEIGHT in graph.value_keys
         and problem.keywords.new_edge is None
     ):
-        weights = graph.arcs.values[WEIGHT]
-        notes.append(
-            f"a new edge weighs 1 unless new_edge says otherwise, and the graph's own weigh "
-            f"{weights.min(initial=np.inf):.3g} to {weights.max(initial=-np.inf):.3g}"
-        )
+        weights, new = graph.arcs.values[WEIGHT], graph.new_edge.row[WEIGHT].max()
+        notes.append(f"a new edge weighs {new:.3g} unless new_edge says otherwise")
+        if weights.size:
+            notes[-1] += f", and the graph's own weigh {weights.min():.3g} to {weights.max():.3g}"
     predictions = problem.predictions[dataset.y >= 0]
     if len(np.unique(predictions, axis=0)) == 1:
         notes.append("the victim predicts one class for every case, so its robustness means little")

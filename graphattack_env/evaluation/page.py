@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,9 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from graphattack_env.core.storage import atomic, write_text
+from graphattack_env.envs.learned_graph import draw_graph
 from graphattack_env.evaluation import curves
+from graphattack_env.evaluation.arc_ranking import ranking_grids
 from graphattack_env.evaluation.axes import SETTING_AXES
 from graphattack_env.evaluation.entry import Entry, grouped, reports_of, rival_groups
 from graphattack_env.evaluation.grid import Grid
@@ -24,6 +26,7 @@ from graphattack_env.evaluation.results import Results
 from graphattack_env.evaluation.summary import on_one_scale
 from graphattack_env.evaluation.typesetting import for_page
 from graphattack_env.evaluation.words import budget_in_words
+from graphattack_env.tasks.registry import TASKS
 
 MOST_PLOTS, MOST_CASES, MOST_FILES = 6, 4, 24
 Pictures = Iterator[tuple[str, Figure]]  # with captions, each drawn only when it is asked for
@@ -40,11 +43,15 @@ def write_page(
     """`with_graph` gives an entry's report with the problem that its cases need to be drawn."""
     done = [entry for entry in results.entries if entry.report is not None]
     reports = reports_of(done)
+    of_series = list(islice(_of_series(results, done, with_graph), MOST_PLOTS))
+    graphs = (("", draw_graph(some[0].cases[0].resolve()[0])) for _, some in of_series)
+    cases = chain(_cases(results, done, with_graph), _unbroken(of_series))
     sections = {
+        "The model's graph": _encoded(graphs, MOST_PLOTS),
         "Accuracy against budget": _encoded(_by_budget(results, done), MOST_PLOTS),
         "Success against queries": _encoded(_by_queries(results, done), MOST_PLOTS),
         "Learning curves": _encoded(_learning(results, done), MOST_PLOTS),
-        "Some attacked cases": _encoded(_cases(results, done, with_graph), MOST_CASES),
+        "Some attacked cases": _encoded(cases, MOST_CASES),
     }
     one_setting = len(rival_groups(results.entries)) == 1
     content = {
@@ -55,6 +62,7 @@ def write_page(
         "paper": None if paper is None else for_page(paper),
         "grid": grid,
         "classes": classes,
+        "rankings": {name: ranking_grids(some) for name, some in of_series},
         "notes": results.notes(),
         "sections": sections,
         "versions": reports[0].versions if reports else {},
@@ -127,6 +135,27 @@ def _learning(results: Results, done: list[Entry]) -> Pictures:
 
 def _reports_by_attack(entries: list[Entry]) -> dict[str, list[Report]]:
     return {seeds[0].attack: reports_of(seeds) for seeds in grouped(entries, ["attack"])}
+
+
+def _of_series(
+    results: Results, done: list[Entry], with_graph: Callable[[Entry], Report | None]
+) -> Iterator[tuple[str, list[Report]]]:
+    """For each victim with a graph of its own, the reports of its first seed, which share that."""
+    axes = ("dataset", "victim")
+    ranked = [one for one in done if one.report and TASKS[one.report.task].display.ranks_edits]
+    for entries in grouped(ranked, axes):
+        reports = (with_graph(entry) for entry in entries if entry.seed == entries[0].seed)
+        if known := [one for one in reports if one is not None and one.cases[0].problem]:
+            yield results.name_of(entries[0], axes), known
+
+
+def _unbroken(of_series: list[tuple[str, list[Report]]]) -> Pictures:
+    """Where no attack has succeeded, the case whose output one has moved most."""
+    for name, reports in of_series:
+        if not any(report.successes for report in reports):
+            cases = (case for report in reports for case in report.cases)
+            case = max(cases, key=lambda case: abs(case.attacked_output - case.clean_output))
+            yield f"{name}: no case is broken, and this one moves most", case.plot()
 
 
 def _cases(

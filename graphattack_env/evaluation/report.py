@@ -14,6 +14,7 @@ from graphattack_env.core.label_kinds import LabelKind
 from graphattack_env.core.storage import write_versioned
 from graphattack_env.data import export
 from graphattack_env.envs.problem import Problem
+from graphattack_env.evaluation.arc_ranking import rank_arcs
 from graphattack_env.evaluation.metrics import (
     HEADINGS,
     Prediction,
@@ -126,7 +127,8 @@ class Case:
 
     def plot(self, path: str | Path | None = None) -> "Figure":
         """Draw the target's neighbourhood with the edits marked, and save it if given a path."""
-        from graphattack_env.envs.drawing import draw_case, save_figure
+        from graphattack_env.envs.drawing import draw_case
+        from graphattack_env.envs.figures import save_figure
 
         figure = draw_case(*self.resolve())
         if path is not None:
@@ -287,6 +289,10 @@ class Report:
         ]
         columns, rows = TASKS[self.task].display.edit_rows(rows)
         return pd.DataFrame(rows, columns=columns, dtype=object)
+
+    def rank_arcs(self) -> pd.DataFrame:
+        """For a series: how many of its cases each arc breaks, when that alone is flipped."""
+        return rank_arcs([self])
 
     def save_edits(self, path: str | Path) -> None:
         export.write_csv(self.edits_table(), path)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from graphattack_env.goals.registry import DEFAULT_GOAL
+from graphattack_env.goals.typical_error import TypicalError
 from graphattack_env.moves.registry import MOVES
 from graphattack_env.stages.registry import find_stage
 from graphattack_env.tasks.registry import TASKS
@@ -50,6 +51,8 @@ class Wording:
             terms.append("components kept")
         if "directed" in threat:
             terms.append("directed")
+        if "acyclic" in threat:
+            terms.append("no cycles")
         if "controlled" in threat:
             terms.append(f"{threat['controlled']:,} controlled nodes")
         terms += [f"{key} {threat[key]}" for key in ("allow", "goal") if key in threat]
@@ -72,6 +75,10 @@ class Wording:
         goal = threat.get("goal", DEFAULT_GOAL)
         if goal.startswith("error:"):
             sentences.append(f"It wins if a predicted value moves by more than {goal[6:]}.")
+        elif goal == TypicalError.name:
+            sentences.append(
+                "It wins if that moves by more than its typical error on the clean graph."
+            )
         elif goal != DEFAULT_GOAL:
             sentences.append(f"Only a change that reaches the goal {goal} counts as an error.")
         sentences.append(f"A move {', or '.join(moves)}.")
@@ -95,6 +102,8 @@ class Wording:
             sentences.append(f"The edited graph must pass the test {threat['allow']}.")
         if "threshold" in threat:
             sentences.append(f"The victim decides at a threshold of {threat['threshold']:.4g}.")
+        if "acyclic" in threat:
+            sentences.append("No edit closes a cycle.")
         if threat["keep_components"]:
             sentences.append("No edit splits or joins components, so the true label holds.")
         sentences.append(find_stage(self.setting["poisoned"]).in_words()[1])

@@ -15,6 +15,7 @@ class Outputs(NamedTuple):
 
     names: Sequence[object]  # of the classes, or of the columns
     cut: float | None = None  # the logit at which it decides, if the user gave a threshold
+    typical_error: float | None = None  # over all cases, if the victim tells each case's
 
 
 class Goal(ABC):
@@ -29,7 +30,7 @@ class Goal(ABC):
 
     def __init__(self, argument: str, outputs: Outputs) -> None:
         """`argument` is what follows the colon in its name."""
-        self.names, self.cut = outputs
+        self.names, self.cut = outputs.names, outputs.cut
 
     @property
     def goes_by_top_logit(self) -> bool:

@@ -6,12 +6,13 @@ from graphattack_env.core.traits import Mismatch
 from graphattack_env.goals.classes import ForceClass, Misclassify
 from graphattack_env.goals.columns import AnyLabel, ErrorAbove, ForceLabel, OneLabel
 from graphattack_env.goals.goal import Goal, Outputs
+from graphattack_env.goals.typical_error import TypicalError
 
 DEFAULT_GOAL = "misclassify"
 GOALS: dict[LabelKind, tuple[type[Goal], ...]] = {
     LabelKind.CLASSES: (Misclassify, ForceClass),
     LabelKind.MULTI_LABEL: (AnyLabel, ForceLabel, OneLabel),
-    LabelKind.VALUES: (ErrorAbove,),
+    LabelKind.VALUES: (ErrorAbove, TypicalError),
 }
 SPELLINGS = {"class": "class:NAME", "label": "label:NAME", "error": "error:T"}
 
@@ -28,7 +29,8 @@ def kinds_for(text: str) -> list[LabelKind]:
 
 def goal_class(text: str, kind: LabelKind) -> type[Goal]:
     if kind not in kinds_for(text):
-        choices = " or ".join(repr(SPELLINGS.get(goal.name, goal.name)) for goal in GOALS[kind])
+        names = (goal.name for goal in GOALS[kind] if goal is not TypicalError)
+        choices = " or ".join(repr(SPELLINGS.get(name, name)) for name in names)
         raise Mismatch(
             f"the goal {text} does not suit labels that are {kind}. Say goal={choices}, or load "
             f"the data with label_kind='{kinds_for(text)[0]}'"

@@ -11,7 +11,7 @@ from graphattack_env.core.flips import flip_keys, flips_of_kind, is_edge, no_fli
 from graphattack_env.core.jit import inline, intp
 from graphattack_env.core.nodeset import NodeSet, add, clear, member, position, size
 from graphattack_env.core.traits import Trait
-from graphattack_env.core.walks import clean_degree, clean_neighbour, is_flipped, within
+from graphattack_env.core.walks import clean_degree, clean_neighbour, is_flipped, leads_to, within
 from graphattack_env.moves.edge_move import MOVE_FAULT, EdgeMove, near_nodes
 from graphattack_env.moves.picks import (
     MOVES_FROM,
@@ -42,7 +42,9 @@ class FlipKernels(NamedTuple):
 
 @inline
 def _offer_new(at: Position, a: int, b: int, out: NodeSet) -> None:
-    if position(at.sets[TAKEN], b) < 0 and in_reach(at, a, b):
+    if position(at.sets[TAKEN], b) >= 0 or not in_reach(at, a, b):
+        return
+    if not (at.rules.acyclic and leads_to(at.rules.edges, at.flips, b, a, at.sets[SPARE])):
         add(out, b)
 
 
@@ -169,7 +171,7 @@ class EdgeFlip(EdgeMove):
         return {Trait.SINGLE_FLIPS, Trait.LISTED_MOVES, *of_edges}
 
     def order_matters(self, rules: Rules) -> bool:
-        return rules.keep_components and rules.remove
+        return (rules.keep_components and rules.remove) or (rules.acyclic and rules.add)
 
     def reach(self, rules: Rules, moves: int, slots: int) -> int:
         return rules.hops if rules.add else 1
@@ -233,5 +235,5 @@ def _starts(rules: Rules, target: int) -> np.ndarray:
 
 def _any_pair_is_legal(rules: Rules) -> bool:
     """Whether any absent edge of a case may be added, so that moves are counted without a list."""
-    unlimited = rules.hops == rules.radius == ANYWHERE
+    unlimited = rules.hops == rules.radius == ANYWHERE and not rules.acyclic
     return rules.add and unlimited and rules.cases.protected.shape[1] == 0

@@ -9,11 +9,12 @@ from graphattack_env.core.flips import ARC, EDGE, KIND, PADDING, WIDTH, is_edge,
 from graphattack_env.core.jit import ByType, helper, inline
 from graphattack_env.core.nodeset import NodeSet, workspace
 from graphattack_env.core.threads import Entries, parallel, threads_for
-from graphattack_env.core.walks import flip_count, has_edge, is_flipped, pair, within
+from graphattack_env.core.walks import flip_count, has_edge, is_flipped, leads_to, pair, within
 from graphattack_env.moves.picked_move import PickedMove
 from graphattack_env.moves.picks import list_moves, list_near
 from graphattack_env.moves.rules import (
     ANYWHERE,
+    CYCLE,
     LEGAL,
     NO_PAIR,
     OVER_BUDGET,
@@ -87,6 +88,8 @@ def _fault(move: Any, rules: Rules, target: int, padded: np.ndarray, spare: Node
         after, any_distance = flips[: start + step], len(rules.graph.indptr)
         if rules.keep_components and not within(rules.graph, after, a, b, any_distance, spare):
             return SPLITS
+        if rules.acyclic and leads_to(rules.edges, after, b, a, spare):
+            return CYCLE
     return LEGAL
 
 

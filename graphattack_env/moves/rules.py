@@ -26,10 +26,11 @@ class Rules(NamedTuple):
     edges: Adjacency  # what a flip can remove; see `Graph.flippable`
     directed: bool
     controlled: np.ndarray  # int32: the ascending nodes that edits need, or none if any will do
+    acyclic: bool  # whether no flip may close a cycle
 
 
 LEGAL, OVER_BUDGET, NO_PAIR, REPEATED, WRONG_KIND, TOO_LONG, TOO_FAR, NO_REWIRING = range(8)
-SPLITS, PROTECTED, UNCONTROLLED, REFUSED, TOO_MANY, TWO_LABELS, UNBELIEVABLE = range(8, 15)
+SPLITS, PROTECTED, UNCONTROLLED, REFUSED, TOO_MANY, TWO_LABELS, UNBELIEVABLE, CYCLE = range(8, 16)
 FAULTS = {
     OVER_BUDGET: "they exceed the budget",
     NO_PAIR: "an edit does not join two different nodes of one of the case's graphs",
@@ -46,6 +47,7 @@ FAULTS = {
     TWO_LABELS: "a new node has two labels, or one that is no class",
     UNBELIEVABLE: "a new node's features are no copy of an old node's, and the threat does not "
     "free them that far",
+    CYCLE: "an arc closes a cycle, and the model needs a DAG. List any removals first",
 }
 
 

@@ -21,7 +21,7 @@ KEYWORDS = (
 CODE_KEYWORDS = ("new_edge", "allow", "extra_columns")
 NO_KEYS = ("home", "keywords", "names_victims", "names")
 NAMED_AXES = ("victims", "defenses", "attacks", "budgets")  # a data set has a name of its own
-FILE_OPTIONS = ("nodes", "feature_file")
+FILE_OPTIONS = ("nodes", "feature_file", "graph")
 
 
 class Table(dict[str, Any]):

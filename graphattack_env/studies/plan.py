@@ -34,6 +34,7 @@ from graphattack_env.studies.file import CODE_KEYWORDS, Source, Study, listed, r
 from graphattack_env.studies.folder import Folder, Listing
 from graphattack_env.tasks.registry import TASKS
 from graphattack_env.victims.builtin.registry import BUILT_IN
+from graphattack_env.victims.series.registry import find_learner
 
 MOST_CELLS = 100_000
 USERS_ERRORS = (ValueError, TypeError, OSError)
@@ -121,7 +122,7 @@ class _Planner:
 
     def with_default_victim(self, source: Source, entry: Entry) -> Entry:
         """Where the file names none, some kinds of data have another than their environment's."""
-        if self.study.names_victims or TASKS[self.study.env.task].loader != "links":
+        if self.study.names_victims or TASKS[self.study.env.task].loader == "dataset":
             return entry
         default = self._setting(source, entry).dataset().task.default_victim
         return entry._replace(victim=default or entry.victim)
@@ -135,7 +136,7 @@ class _Planner:
         targets = study.targets
         if targets == "nettack":
             identity = content_hash(identity, self.outline(chooser)[1])
-        elif problem.dataset.classes:
+        elif problem.dataset.classes and (problem.dataset.y >= 0).any():
             select(problem, study.split, targets, entry.seed)
         attack, max_queries, name = self._attack(problem, source, entry)
         key = content_hash(identity, name, max_queries, study.split, targets, entry.seed)
@@ -215,6 +216,8 @@ class _Planner:
     def _parse_victim(self, text: str) -> object:
         """It must be a victim for some kind of data that the environment takes."""
         labels = TASKS[self.study.env.task].labels
+        if labels == "series":
+            return find_learner(text)
         first, *others = (kind for name, kind in BUILT_IN.items() if TASKS[name].labels == labels)
         for kind in others:
             with suppress(ValueError):

@@ -27,6 +27,8 @@ class Display:
     unit: ClassVar[str] = "cases"
     whole_is_list: ClassVar[bool] = False  # whether a data set exports as a list of graphs
     case_is_list: ClassVar[bool] = False  # whether one case does
+    most_nodes: ClassVar[int] = 40  # in a picture
+    ranks_edits: ClassVar[bool] = False  # whether a page ranks those that break most cases
 
     def __init__(self, graph: Graph, cases: Cases) -> None:
         self.graph, self.cases = graph, cases
@@ -45,6 +47,10 @@ class Display:
     def typed(case_id: Any) -> str:
         """A case's id as it is typed on the command line."""
         return str(case_id)
+
+    @staticmethod
+    def case_title(labels: str, case_id: Any, text: Callable[[Any], str]) -> str:
+        return f"{labels.title()} {text(case_id)}"
 
     def attributes(
         self, part: int, y: np.ndarray | None, masks: dict[str, Any], target: int | None

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Protocol, Self
 import numpy as np
 
 from graphattack_env.core.cases import NO_NODE, Cases
+from graphattack_env.core.features import Features
 from graphattack_env.core.graph import Graph
 from graphattack_env.core.subgraph import Subgraph
 from graphattack_env.core.traits import Trait
@@ -48,6 +49,7 @@ class Task(ABC):
     signature: ClassVar[str] = "f(x, edge_index), f(x, adj), f(x, edge_index, batch) or f(data)"
 
     default_victim: ClassVar[str | None] = None  # if it is not that of its environment
+    default_goal: ClassVar[str] = "misclassify"
     takes_no_values: ClassVar[bool] = False  # its models have no place for weights or attributes
 
     def __init_subclass__(cls) -> None:
@@ -156,6 +158,19 @@ class Task(ABC):
             pairs=self.pairs_of(cases),
             values=self.graph.values_of(arcs),
         )
+
+    def features_of(self, target: int) -> Features | None:
+        """Of the nodes, if each case has its own."""
+        return None
+
+    @property
+    def typical_error(self) -> float | None:
+        """Over all cases, if its victims tell each case's."""
+        return None
+
+    def observed(self, x: Features) -> Any:
+        """What its observer is told of the data, given the data set's features."""
+        return x
 
     def pairs_of(self, cases: np.ndarray) -> np.ndarray | None:
         """Those that the model is asked about, shape (2, cases), if it predicts links."""

@@ -112,6 +112,7 @@ class Threat:
             edges=self.graph.flippable,
             directed=self.graph.directed,
             controlled=np.array([] if self.controlled is None else self.controlled, np.int32),
+            acyclic=self.graph.acyclic,
         )
 
     @property
@@ -159,6 +160,8 @@ class Threat:
             plain |= move.settings
         if self.graph.directed:
             plain["directed"] = True
+        if self.graph.acyclic:
+            plain["acyclic"] = True
         if self.controlled is not None:
             nodes = self.rules.controlled
             plain |= {"controlled": len(nodes), "controlled_hash": content_hash(nodes)}

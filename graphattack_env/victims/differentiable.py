@@ -16,6 +16,7 @@ from graphattack_env.victims.model import Model
 from graphattack_env.victims.operators import CaseView, EdgeOperator, GraphModel
 from graphattack_env.victims.own import Own, weighted_logits
 from graphattack_env.victims.probe import same
+from graphattack_env.victims.series.on_windows import OnWindows
 from graphattack_env.victims.subgraphs import few_edges, is_huge, sample_passes
 from graphattack_env.victims.traced import Traced
 
@@ -42,6 +43,8 @@ def find_differentiable(forms: Forms, clean: np.ndarray) -> Differentiable | Non
             if (logits := _checked_logits(module, forms.model, samples)) is not None:
                 margin = typical_margin(logits if _is_unsquashed(module) else clean)
                 return Differentiable(module, margin)
+    if isinstance(forms.model.function, OnWindows):  # which has been tried
+        return None
     if (logits := weighted_logits(forms.model)) is None:
         return None
     return Differentiable(Own(forms.model), typical_margin(logits))

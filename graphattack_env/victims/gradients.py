@@ -126,7 +126,10 @@ class Relaxed:
             white_box.goal.scaled(white_box.scale),
             torch.tensor(labels, device=device),
         )
-        self.x = self._features_of(subgraph.nodes)
+        if subgraph.x is None:
+            self.x = self._features_of(subgraph.nodes)
+        else:
+            self.x = white_box.x.new_tensor(subgraph.x)
         self.module = white_box.module.for_case(
             CaseView(task, target, subgraph.nodes, subgraph.pairs)
         )

@@ -33,6 +33,7 @@ class OutputForm:
     notes: tuple[str, ...] = ()
     columns: int | None = None  # of the user's own model
     each_alone: bool = False  # each column is a label of its own, and not a rival of the others
+    threshold: float | None = None  # at which an alarm's score decides, unless the user gives one
 
     @property
     def of_scores(self) -> "OutputForm":

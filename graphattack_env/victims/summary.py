@@ -2,6 +2,7 @@
 
 from graphattack_env.victims.backends.whole_model import WholeModel
 from graphattack_env.victims.outputs import LABELS
+from graphattack_env.victims.series.on_windows import OnWindows
 from graphattack_env.victims.victim import Victim
 
 
@@ -13,12 +14,15 @@ def summary(victim: Victim, injects: bool = False) -> str:
     elif isinstance(backend, WholeModel):
         queries += ", because only a local model has a faster way with new nodes"
     if victim.differentiable is None:
-        gradients = f"a surrogate's gradients, because {_without_slopes(victim)}"
+        whose = "no" if isinstance(victim.model.function, OnWindows) else "a surrogate's"
+        gradients = f"{whose} gradients, because {_without_slopes(victim)}"
     return f"{victim.name}: {queries}; {gradients}"
 
 
 def _obstacle(victim: Victim) -> str:
     tracer = victim.forms.tracer
+    if isinstance(victim.model.function, OnWindows):
+        return "an operation that torch.vmap cannot map"
     if tracer is None:
         return f"the defense {victim.defense}"
     if tracer.program is None:
@@ -29,6 +33,8 @@ def _obstacle(victim: Victim) -> str:
 def _without_slopes(victim: Victim) -> str:
     if victim.model.form.kind == LABELS:
         return "it returns labels"
+    if isinstance(victim.model.function, OnWindows):
+        return "autograd finds no finite slope for its matrix"
     tracer = victim.forms.tracer
     if tracer is not None and tracer.program_for(tracer.typical_case) is not None:
         return "no true slope passes through its operations"

@@ -180,7 +180,7 @@ class Victim:
         nothing = np.empty((len(cases), 0, WIDTH), np.int32)
         if self._is_huge and isinstance(self.backend, Spliced):
             return self._settled(self.backend.clean_scores(), cases, nothing)
-        if self._is_huge:
+        if self._is_huge or self.backend.answers_clean_cases:
             return self.scores(cases, nothing)
         if (batched := Batched.of(self.forms, self.dataset)) is not None:
             return self._settled(batched.scores(cases, nothing), cases, nothing)

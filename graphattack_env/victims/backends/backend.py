@@ -32,6 +32,7 @@ class Forms:
 class Backend(ABC):
     search_limit: int  # how many queries it answers in a reasonable time
     pass_seconds = 0.0  # that it has spent on the clean answers
+    answers_clean_cases = False  # whether it does so faster than the plain model
 
     @property
     def queries_a_case(self) -> int:

@@ -61,6 +61,11 @@ def zeros(_: Any) -> Lowering:
 
 
 @intrinsic
+def filled(_: Any, value: Any) -> Lowering:
+    return _lanes(types.float32), lambda _, builder, __, args: _broadcast(builder, args[0])
+
+
+@intrinsic
 def load(_: Any, row: Any, start: Any) -> Lowering:
     def lower(context: Any, builder: Any, _: Any, args: Any) -> Any:
         return builder.load(_address(context, builder, row, *args), align=4)
@@ -80,6 +85,11 @@ def store(_: Any, row: Any, start: Any, value: Any) -> Lowering:
 @intrinsic
 def plus(_: Any, a: Any, b: Any) -> Lowering:
     return _lanes(_lanes, _lanes), lambda _, builder, __, args: builder.fadd(*args)
+
+
+@intrinsic
+def times(_: Any, a: Any, b: Any) -> Lowering:
+    return _lanes(_lanes, _lanes), lambda _, builder, __, args: builder.fmul(*args)
 
 
 @intrinsic

@@ -1,0 +1,1 @@
+"""Tables of time by sensors, or of samples by variables."""
