@@ -292,6 +292,8 @@ def test_more_refusals():
         gym.make(ENV, dataset="causal", victim="gts")
     with pytest.raises(Mismatch, match="Use SeriesEdgeFlip-v0"):
         gym.make("GraphAttack/NodeEdgeFlip-v0", dataset="traffic")
+    with pytest.raises(Mismatch, match="use SeriesEdgeFlip-v0"):
+        gym.make("GraphAttack/NodeEdgeFlip-v0", victim="gts")
 
 
 def test_a_threshold_and_missing_labels():
@@ -353,6 +355,24 @@ def test_every_attack_serves_a_series(name):
     assert all(report.successes <= best for report in table)
     assert table["random"].successes < table["gradient"].successes
     assert table["auto"].successes == best
+
+
+def test_the_other_keywords_and_the_vector_environment_serve_a_series():
+    def no_hub(graph):
+        return graph.edge_index[1].bincount().max() <= 2
+
+    keywords = {"budget": 2, "controlled": [0, 1, 2, 3], "allow": no_hub, "feedback": "scores"}
+    env = own("forecast", render_mode="rgb_array", **keywords)
+    agent = ga.train(env, "ppo", episodes=100)
+    for report in ga.compare(env, [agent, "gradient", "exhaustive"]):
+        assert report.edits > 0
+        for case in report.cases:
+            assert no_hub(case.to_pyg())
+            assert all(source < 4 for _, source, _ in case.edits)
+    observation, _ = env.reset(seed=3)
+    assert env.render().shape == (760, 800, 3)
+    envs = gym.make_vec(ENV, 2, dataset=problem_of(env).dataset, victim=spreading, **keywords)
+    assert np.array_equal(envs.reset(seed=[5, 3])[0]["nodes"][1], observation["nodes"])
 
 
 def test_an_agent_learns_though_its_second_pick_is_forced():

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from graphattack_env.core.naming import base_name
 from graphattack_env.core.references import code_hash, imported, is_reference
 from graphattack_env.core.traits import Mismatch
 from graphattack_env.data.dataset import Dataset
@@ -25,6 +26,7 @@ from graphattack_env.victims.guard import uncompiled
 from graphattack_env.victims.model import Model
 from graphattack_env.victims.operators import GraphModel
 from graphattack_env.victims.own import Own
+from graphattack_env.victims.series.registry import LEARNERS
 from graphattack_env.victims.victim import Victim
 
 
@@ -44,6 +46,8 @@ def recipe_for(
     is_series = dataset.given.series is not None
     if is_series and isinstance(victim, type):
         raise Mismatch("a victim for a series is trained already; pass a model, and not its class")
+    if not is_series and isinstance(victim, str) and base_name(victim) in LEARNERS:
+        raise Mismatch(f"{victim} learns its graph from a series; use SeriesEdgeFlip-v0")
     if not is_series and (builder := as_builder(victim, dataset)) is not None:
         return Building(builder, as_defenses(defense), device, stage, output=output)
     factory = None
