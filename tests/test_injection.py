@@ -208,6 +208,7 @@ def test_free_features_keep_the_range_the_sparsity_and_whole_numbers(sparse, mon
         ([("inject", "a", "row")], "needs an edge"),
         ([("inject", "a", [1, 0])], "34 finite numbers"),
         ([("inject", "a", [np.nan] * 34)], "34 finite numbers"),
+        ([("inject", "a", [0.5] * 34), ("add", "a", 0)], "break the rule"),
         ([("add", 0, 9)], "from a new node to an old one"),
         ([("inject", "a", "row"), ("inject", "b", "row"), ("add", "a", "b")], "to an old one"),
         ([("remove", 0, 1)], "leaves the old nodes alone"),

@@ -264,6 +264,15 @@ def test_under_poisoning_the_labels_add_to_the_harm():
     )
 
 
+def test_inject_gradient_labels_a_node_against_its_partners():
+    env = make("GlobalInject", inject=8, budget=16, poisoned=1)
+    edits = ga.evaluate(env, "inject-gradient").cases[0].edits
+    labels = {new: label for word, new, label in edits if word == "label"}
+    predicted = env.unwrapped.problem.predictions
+    agrees = [labels[new] == predicted[old] for word, new, old in edits if word == "add"]
+    assert np.mean(agrees) < 0.2
+
+
 def test_the_imitation_follows_injections():
     env = make("GlobalInject", inject=2, budget=6, window=200).unwrapped
     observation, _ = env.reset(seed=0)

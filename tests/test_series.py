@@ -296,6 +296,18 @@ def test_more_refusals():
         gym.make("GraphAttack/NodeEdgeFlip-v0", victim="gts")
 
 
+def test_an_agent_trains_on_alarms_before_the_test_part_with_planted_faults():
+    problem = problem_of(own("alarm"))
+    data, task = problem.dataset, problem.task
+    series, train = data.given.series, data.cases("train")
+    assert problem.predictions[train].all()
+    assert task.ends[train].max() < task.ends[data.val].min()
+    struck = (task.windows != series.windows(task.ends)).any(axis=1).sum(axis=1)
+    assert set(struck[data.y < 0]) - {0} == {1, 2, 3}
+    assert not struck[data.y >= 0].any()
+    assert task.ends[struck > 0].max() < series.bounds[0]
+
+
 def test_a_threshold_and_missing_labels():
     series = problem_of(own("alarm")).dataset.given.series
     data = ga.load_series(series.observed, graph=series.adjacency)
@@ -305,7 +317,10 @@ def test_a_threshold_and_missing_labels():
     assert report.clean_accuracy == 1
 
 
-def test_no_observation_or_victim_depends_on_the_test_part():
+def test_no_observation_or_victim_depends_on_the_test_part(monkeypatch):
+    monkeypatch.setattr(
+        "graphattack_env.defenses.for_series.train_once", lambda _, train, *key: train()
+    )
     series = ga.load_series(SMALL["alarm"]).given.series
     values, labels = series.observed.copy(), series.labels.copy()
     values[640:], labels[640:] = -values[640:], 1 - labels[640:]

@@ -4,6 +4,15 @@ from grid import Choice, Grid
 
 CITATION = {name: {"dataset": name.lower()} for name in ("Cora", "CiteSeer", "PubMed")}
 CORA_AND_CITESEER = {name: CITATION[name] for name in ("Cora", "CiteSeer")}
+SERIES = {
+    f"`{victim}`, `{dataset}`": {"dataset": dataset}
+    for victim, datasets in {
+        "gts": ("traffic", "los-loop"),
+        "ganf": ("plant", "batadal"),
+        "dag-gnn": ("causal", "sachs"),
+    }.items()
+    for dataset in datasets
+}
 BOUNDS = {
     "clean accuracy": {"attack": "exhaustive", "figure": "clean_accuracy"},
     "exact accuracy after the attack": {"attack": "exhaustive", "figure": "attacked_accuracy"},
@@ -83,6 +92,26 @@ TABLES = {
         CORA_AND_CITESEER,
         *("random", "random-search", "nipa", "ppo", "beam", "inject-gradient"),
         agent="nipa",
+    ),
+    "inject-global": Grid(
+        ACCURACY,
+        {
+            f"{name}, {stage}": choice | {"study": study}
+            for stage, study in {
+                "evasion": "inject-global",
+                "poisoning": "inject-poisoning",
+            }.items()
+            for name, choice in CORA_AND_CITESEER.items()
+        },
+        {"clean": {"attack": "random", "figure": "clean_accuracy"}}
+        | attacks("random", "nipa", "auto"),
+    ),
+    "series": Grid(
+        {"study": "series"} | SUCCESS,
+        SERIES,
+        attacks("random", "rl-s2v", "gradient", "exhaustive")
+        | {"`auto`, three flips": {"study": "series-three", "attack": "auto"}}
+        | cost_of("rl-s2v"),
     ),
     "ablation": Grid(
         SUCCESS,

@@ -35,7 +35,9 @@ class _Around:
     def _outputs(self, flips: np.ndarray) -> np.ndarray:
         case, model = np.array([self.target]), self.problem.victim.model
         subgraph, row = self.task.subgraph(case, flips), self.task.output_rows(case)[0]
-        inputs = (subgraph._replace(x=window.T) for window in self.series.windows(self.ends))
+        windows = self.series.windows(self.ends)
+        windows[self.own] = self.task.windows[self.target]  # which may have a planted fault
+        inputs = (subgraph._replace(x=window.T) for window in windows)
         return np.array([model.numpy(one)[row, -1] for one in inputs])
 
     def draw(self, axes: Any, places: np.ndarray, **style: Any) -> None:

@@ -12,12 +12,14 @@ from graphattack_env.core.label_kinds import LabelKind
 from graphattack_env.core.new_edge import NewEdge
 from graphattack_env.core.series import NO_LABEL, TEST, TRAIN, VAL, Series
 from graphattack_env.data.dataset import SPLITS, Dataset
+from graphattack_env.data.series.faults import with_faults
 from graphattack_env.tasks.series import AlarmTask, ForecastTask, SeriesTask, VariableTask
 
 ALARM_CLASSES = ("normal", "alarm")
 HORIZON = 12
 # The most cases in each part. An agent trains on alarms, which are few among the windows.
 MOST_VALUES, MOST_WINDOWS = (3000, 400, 300), (5000, 5000, 3000)
+PLANTED = 4000
 MOST_TRAINING_STEPS = 4000  # that an observer learns from
 MOST_CELLS = 100_000_000  # in the windows of the training cases
 
@@ -119,3 +121,21 @@ def with_cases(dataset: Dataset, train: np.ndarray, val: np.ndarray) -> Dataset:
     return replace(
         dataset, task=replace(task, **fields), y=dataset.y[kept], train=train, val=val, test=test
     )
+
+
+def with_planted_faults(dataset: Dataset) -> Dataset:
+    """With more training cases of alarms, which have no label: training windows with a fault."""
+    task: Any = dataset.task
+    series: Any = dataset.given.series
+    rng, count = np.random.default_rng(series.seed), _most(series, TRAIN, (PLANTED,))
+    sources, planted = rng.choice(dataset.train, count), len(dataset.y) + np.arange(count)
+    names = [f"{time}, fault {number}" for number, time in enumerate(task.times[sources])]
+    task = replace(
+        task,
+        windows=np.vstack([task.windows, with_faults(task.windows[sources], series.scale, rng)]),
+        ends=np.append(task.ends, task.ends[sources]),
+        times=np.append(task.times, np.array(names, object)),
+        sensors=np.vstack([task.sensors, task.sensors[sources]]),
+    )
+    y = np.append(dataset.y, np.full(count, NO_LABEL))
+    return replace(dataset, task=task, y=y, train=np.append(dataset.train, planted))

@@ -8,7 +8,7 @@ import numpy as np
 from graphattack_env.core.label_kinds import LabelKind
 from graphattack_env.core.series import VAL
 from graphattack_env.data.dataset import Dataset
-from graphattack_env.data.series.cases import with_cases
+from graphattack_env.data.series.cases import with_cases, with_planted_faults
 from graphattack_env.victims.backends.backend import Forms
 from graphattack_env.victims.model import Model
 from graphattack_env.victims.outputs import LOGITS, VALUES, OutputForm, UnusableModel
@@ -58,8 +58,10 @@ def _with_errors(module: OnWindows, dataset: Dataset) -> tuple[Dataset, OutputFo
 def _with_threshold(module: OnWindows, dataset: Dataset) -> tuple[Dataset, OutputForm, str]:
     """Only alarms can be hidden, so those before the test part are what an agent learns from.
 
-    That includes the first two thirds of the validation part's. All windows after those validate.
+    They are false alarms, planted faults, and the first two thirds of the validation part's. All
+    windows after those validate.
     """
+    dataset = with_planted_faults(dataset)
     task: Any = dataset.task
     train, val = dataset.train, dataset.val
     train_scores, val_scores = (_outputs(module, task.windows[part])[:, 0] for part in (train, val))
