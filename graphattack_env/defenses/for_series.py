@@ -59,25 +59,19 @@ class Learning(SeriesRecipe):
             raise Mismatch(
                 f"{learner.name} needs steps in time, and {dataset.name} has samples; use dag-gnn"
             )
-        learner.fixed_graph(series)
+        learner.fixed_graph(series)  # which refuses a graph that is not there
         return _for_task(dataset, series, learner.task)
 
     def fit(self, dataset: Dataset, seed: int) -> Victim:
         self.check(dataset)
         series, learner = _series_of(dataset), self.learner
         task: Any = dataset.task
-        key = (repr(learner), series.training_digest, task.horizon, learner.fixed_graph(series))
+        data = (series.training_digest, task.horizon, learner.fixed_graph(series))
+        key = (repr(learner), *data, seed, self.device.type)
         with seeded(seed, self.device):
             network = learner.build(series, task.horizon).to(self.device)
             folder = self.folder or cache_folder("victims")
-            train_once(
-                network,
-                lambda: learner.train(network, series),
-                folder,
-                *key,
-                seed,
-                self.device.type,
-            )
+            train_once(network, lambda: learner.train(network, series), folder, *key)
         network.eval().requires_grad_(False)
         graph = weighted_graph(network.adjacency.cpu().numpy(), series, learner.acyclic)
         new_edge, dataset = dataset.graph.new_edge.given, dataset.on(graph)

@@ -97,17 +97,14 @@ def _diffuse(net: Weights, queries: Queries, query: int, scratch: Scratch) -> No
             total, value = zeros(), np.float32(0)
             for arc in range(net.starts[v], net.starts[v + 1]):
                 sent, amount = inputs[net.sources[arc]], net.amounts[arc]
-                total, value = axpy(amount, load(sent, start), total), value + amount * sent[VALUE]
+                total = axpy(amount, load(sent, start), total)
+                value += amount * sent[VALUE]
             for flip in range(queries.sinks.shape[1]):
                 if queries.sinks[query, flip] == v:
-                    sent, amount = (
-                        inputs[queries.sources[query, flip]],
-                        queries.amounts[query, flip],
-                    )
-                    total, value = (
-                        axpy(amount, load(sent, start), total),
-                        value + amount * sent[VALUE],
-                    )
+                    sent = inputs[queries.sources[query, flip]]
+                    amount = queries.amounts[query, flip]
+                    total = axpy(amount, load(sent, start), total)
+                    value += amount * sent[VALUE]
             store(inputs[v], width + start, axpy(scratch.shares[v], total, zeros()))
             inputs[v, HEARD_VALUE] = scratch.shares[v] * value
 
