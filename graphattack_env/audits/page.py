@@ -70,13 +70,14 @@ def _about_threat(
     right, has_classes = cases[cases.verdict != "wrong"], last.label_kind == LabelKind.CLASSES
     divisions = weakness.groups(right, facts, has_classes) if len(right) else {}
     ranks_arcs = TASKS[last.task].display.ranks_edits and last.cases[0].problem is not None
+    every_case = [case for report in budgets.values() for case in report.cases]
     shown = zip(cases.itertuples(), telling[:MOST_ROWS], strict=False)
     return {
         "words": last.wording.threat_in_words(with_feedback=False),
         "band": as_base64(band(name, budgets)),
         "budgets": list(map(budget_text, budgets)),
         "groups": {by: _groups(right, names, budgets) for by, names in divisions.items()},
-        "common": ranking_grids(list(budgets.values())) if ranks_arcs else _common(last, telling),
+        "common": ranking_grids(every_case) if ranks_arcs else _common(last, telling),
         "ranks_arcs": ranks_arcs,
         "examples": [as_base64(case.plot()) for case in _examples(telling)] if ranks_arcs else [],
         "shares_nodes": TASKS[last.task].labels != "graph",

@@ -16,11 +16,11 @@ from graphattack_env.data.series.cases import as_dataset, weighted_graph
 from graphattack_env.defenses.recipe import Recipe
 from graphattack_env.tasks.series import AlarmTask, ForecastTask, SeriesTask, VariableTask
 from graphattack_env.victims.builtin.cache import seeded, train_once
-from graphattack_env.victims.series.binding import bind_series
 from graphattack_env.victims.series.calling import Call, find_call
 from graphattack_env.victims.series.network import Learner
 from graphattack_env.victims.series.on_windows import OnWindows
 from graphattack_env.victims.series.registry import find_learner
+from graphattack_env.victims.series_binding import bind_series
 from graphattack_env.victims.victim import Victim
 
 

@@ -6,7 +6,7 @@ candidate is tried alone on every case.
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -16,29 +16,33 @@ from graphattack_env.core.traits import Mismatch
 from graphattack_env.envs.problem import Problem
 from graphattack_env.evaluation.grid import Grid
 
-if TYPE_CHECKING:
-    from graphattack_env.evaluation.report import Report
-
 MOST_ADDITIONS, MOST_SHOWN = 50, 10
 WORK = 20  # times the queries that the victim answers in a second or two
 COLUMNS = ["edit", "source", "target", "broken", "tried", "mean_shift"]
 
 
-def rank_arcs(reports: Sequence["Report"]) -> pd.DataFrame:
-    """Every arc of the graph, and those that the reports of one problem add most often."""
-    problem, _, _ = reports[0].cases[0].resolve()
+class JudgedCase(Protocol):
+    @property
+    def verdict(self) -> str: ...
+
+    def resolve(self) -> tuple[Problem, int, np.ndarray]: ...
+
+
+def rank_arcs(cases: Sequence[JudgedCase]) -> pd.DataFrame:
+    """Every arc of the graph, and those that some attacks on one victim add most often."""
+    problem, _, _ = cases[0].resolve()
     if not problem.task.display.ranks_edits:
         raise Mismatch("arcs are ranked for a series; an audit lists the common edits of a graph")
-    attacked = [case for report in reports for case in report.attacked]
-    targets = np.unique(problem.task.case_numbers([case.target for case in attacked]))
-    telling = [case for case in attacked if case.fooled] or attacked
+    attacked = [case for case in cases if case.verdict != "wrong"]
+    targets = sorted({case.resolve()[1] for case in attacked})
+    telling = [case for case in attacked if case.verdict == "broken"] or attacked
     additions = _commonest_additions(problem, [case.resolve()[2] for case in telling])
     trials = [_legal_singles(problem, target, additions) for target in targets]
     affordable = WORK * max(1, problem.victim.queries_a_case(flips_features=False))
     stride = 1 + sum(map(len, trials)) // affordable
     rows = []
     for target, batch in zip(targets[::stride], trials[::stride], strict=True):
-        rows += _outcomes(problem, int(target), batch)
+        rows += _outcomes(problem, target, batch)
     table = pd.DataFrame(rows, columns=COLUMNS).groupby(COLUMNS[:3], sort=False, as_index=False)
     table = table.agg({"broken": "sum", "tried": "sum", "mean_shift": "mean"})
     return table.sort_values(["broken", "mean_shift"], ascending=False, ignore_index=True)
@@ -72,9 +76,9 @@ def _outcomes(problem: Problem, target: int, batch: np.ndarray) -> list[tuple[An
     ]
 
 
-def ranking_grids(reports: Sequence["Report"]) -> list[Grid]:
+def ranking_grids(cases: Sequence[JudgedCase]) -> list[Grid]:
     """The first of the removals, and of the additions, as far as they do any harm."""
-    ranking = rank_arcs(reports)
+    ranking = rank_arcs(cases)
     harmful, grids = ranking[(ranking.broken > 0) | (ranking.mean_shift > 0)], []
     for word, heading in (("remove", "removed arc"), ("add", "added arc")):
         best = harmful[harmful.edit == word][:MOST_SHOWN]

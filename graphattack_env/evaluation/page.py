@@ -21,7 +21,7 @@ from graphattack_env.evaluation.axes import SETTING_AXES
 from graphattack_env.evaluation.entry import Entry, grouped, reports_of, rival_groups
 from graphattack_env.evaluation.grid import Grid
 from graphattack_env.evaluation.paper_table import PaperTable
-from graphattack_env.evaluation.report import Report
+from graphattack_env.evaluation.report import Case, Report
 from graphattack_env.evaluation.results import Results
 from graphattack_env.evaluation.summary import on_one_scale
 from graphattack_env.evaluation.typesetting import for_page
@@ -62,7 +62,7 @@ def write_page(
         "paper": None if paper is None else for_page(paper),
         "grid": grid,
         "classes": classes,
-        "rankings": {name: ranking_grids(some) for name, some in of_series},
+        "rankings": {name: ranking_grids(_all_cases(some)) for name, some in of_series},
         "notes": results.notes(),
         "sections": sections,
         "versions": reports[0].versions if reports else {},
@@ -149,11 +149,15 @@ def _of_series(
             yield results.name_of(entries[0], axes), known
 
 
+def _all_cases(reports: list[Report]) -> list[Case]:
+    return [case for report in reports for case in report.cases]
+
+
 def _unbroken(of_series: list[tuple[str, list[Report]]]) -> Pictures:
     """Where no attack has succeeded, the case whose output one has moved most."""
     for name, reports in of_series:
         if not any(report.successes for report in reports):
-            cases = (case for report in reports for case in report.cases)
+            cases = _all_cases(reports)
             case = max(cases, key=lambda case: abs(case.attacked_output - case.clean_output))
             yield f"{name}: no case is broken, and this one moves most", case.plot()
 

@@ -292,7 +292,7 @@ class Report:
 
     def rank_arcs(self) -> pd.DataFrame:
         """For a series: how many of its cases each arc breaks, when that alone is flipped."""
-        return rank_arcs([self])
+        return rank_arcs(self.cases)
 
     def save_edits(self, path: str | Path) -> None:
         export.write_csv(self.edits_table(), path)
