@@ -10,6 +10,7 @@ edge. That is the idea of Chen et al. (2022) against defenses that drop unlike e
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from graphattack_env.core.injections import NO_LABEL, NewNodes, injections
 from graphattack_env.core.settings import Positive
 from graphattack_env.core.traits import Needs, Trait
 from graphattack_env.moves.edge_move import editable_nodes
+from graphattack_env.moves.new_features import CopiedFeatures
 
 MOST_GROUPS = 30
 LOSS = "masked"  # see `GAINS`. It and the groups were chosen on validation nodes
@@ -108,8 +110,9 @@ class _Group:
         """The earlier flips with those of this group, if any help, and whether all is then won."""
         gain, has_won = self.relaxed.outcome(self.earlier_edges)
         choices: list[_Choice] = []
-        for slopes in self._feature_slopes(self.first_edges, len(self.at_stake) == 1):
-            for choice in self._climb(slopes):
+        first_slopes = self._feature_slopes(self.first_edges, len(self.at_stake) == 1)
+        for allowed, slopes in product(self.move.features.parts, first_slopes):
+            for choice in self._climb(allowed, slopes):
                 choices += [choice] if choice.gain > gain else []
                 if (
                     choice.has_won
@@ -123,14 +126,14 @@ class _Group:
                 return flips, choice.has_won and is_whole
         return self.made, has_won
 
-    def _climb(self, slopes: np.ndarray) -> Iterator[_Choice]:
+    def _climb(self, allowed: CopiedFeatures, slopes: np.ndarray) -> Iterator[_Choice]:
         direction, edges, seen = np.zeros_like(slopes), self.first_edges, set()
         for turn in range(self.settings.rounds):
             if turn:
                 (slopes,) = self._feature_slopes(edges)
             direction = MOMENTUM * direction + _at_most_one(slopes)
             ends = [self.partners[own] for own in edges]
-            features = self.likeness.steepest(self.move.features, _at_most_one(direction), ends)
+            features = self.likeness.steepest(allowed, _at_most_one(direction), ends)
             if features.tobytes() in seen:
                 return
             seen.add(features.tobytes())

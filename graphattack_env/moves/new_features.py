@@ -22,6 +22,11 @@ class CopiedFeatures:
     def width(self) -> int:
         return self.x.shape[1]
 
+    @property
+    def parts(self) -> list["CopiedFeatures"]:
+        """The kinds of features that this one allows, each with its own `steepest`."""
+        return [self]
+
     def row(self, node: int) -> np.ndarray:
         return dense(self.x[[node]])[0]
 
@@ -65,6 +70,11 @@ class FreeFeatures(CopiedFeatures):
 
     name = "free"
     rule = f"{CopiedFeatures.rule}, or has any within the data's range and average sparsity"
+
+    @cached_property
+    def parts(self) -> list[CopiedFeatures]:
+        """Copies count too: an old node may have more values than the average one."""
+        return [self, CopiedFeatures(self.x)]
 
     def admits(self, row: np.ndarray) -> bool:
         (low, high), row = self._ranges, row.astype(np.float32)
