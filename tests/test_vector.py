@@ -95,6 +95,7 @@ def test_a_truncated_episode_waits_for_its_reset():
 @pytest.mark.parametrize(("limit", "cut_short"), [(1, True), (2, False)])
 def test_sb3_is_told_of_truncation(limit, cut_short):
     envs = ga.SB3VecEnv(make_vec(NODE, 2, max_episode_steps=limit))
+    envs.seed(0)  # a case without a legal move would end at once
     observations = envs.reset()
     for _ in range(limit):
         observations, _, done, infos = envs.step(first_picks(observations))
