@@ -310,10 +310,15 @@ def test_an_agent_closes_most_of_the_gap_on_held_out_targets(algorithm, tmp_path
 
 @pytest.mark.parametrize("stage", [{}, pytest.param({"poisoned": 2}, marks=pytest.mark.slow)])
 def test_nipa_does_twice_the_harm_of_chance_on_all_nodes(stage):
-    env = make("GlobalInject", inject=8, budget=64, **stage)
-    chance, learnt = ga.compare(env, ["random", ga.train(env, "nipa", episodes=24)])
-    harms = [report.clean_accuracy - report.attacked_accuracy for report in (chance, learnt)]
-    assert harms[1] >= max(2 * harms[0], 0.1)
+    """On three graphs, as the harm on the 60 test nodes of one varies threefold."""
+    harms = []
+    for seed in range(3):
+        graph = f"sbm:nodes=200,seed={seed}"
+        env = make("GlobalInject", dataset=graph, inject=8, budget=64, **stage)
+        table = ga.compare(env, ["random", ga.train(env, "nipa")])
+        harms.append([report.clean_accuracy - report.attacked_accuracy for report in table])
+    chance, learnt = np.mean(harms, axis=0)
+    assert learnt >= max(2 * chance, 0.1)
 
 
 def test_nipa_and_inject_gradient_need_injections():

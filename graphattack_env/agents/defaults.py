@@ -75,7 +75,7 @@ def settings_for(
             "episodes": min(settings.episodes, affordable),
         }
     if settings.probes and can_probe(threat) and not trainings_a_verdict:
-        changes |= FOR_NODES | {"probes": settings.probes}
+        changes |= FOR_NODES | {"probes": learner.probed_moves(threat, settings.probes)}
         if threat.task.is_global:
             changes |= FOR_MANY_TARGETS
         elif threat.flips_per_move == 1:  # rewiring needs the more frequent updates

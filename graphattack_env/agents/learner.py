@@ -60,6 +60,11 @@ class Learner(ABC):
         """Settings that hold whatever the length of an episode."""
         return {}
 
+    @classmethod
+    def probed_moves(cls, threat: Threat, usual: int) -> int:
+        """How many moves the probes of a victim of nodes hold in all."""
+        return usual
+
     @abstractmethod
     def round(self, progress: float, rng: np.random.Generator) -> Round:
         """Play and learn a little, `progress` of the way through training."""

@@ -27,6 +27,7 @@ from graphattack_env.threats.threat import Threat
 
 FALLEN = -0.2  # the margin, as a column shows it, below which a node needs no more edges
 MOVES_ON_ALL_NODES, EPISODES_ON_ALL_NODES = 12_000, (20, 200)  # in all, and the least and the most
+PROBED_MOVES_ON_ALL_NODES = 64_000
 LEAST_PUSH = 1e-4
 GOOD = 0.25  # fallen nodes for one edge, from which its reward is positive
 
@@ -92,6 +93,11 @@ class NIPA(RLS2V):
         moves = int(threat.budgets.max())
         episodes = int(np.clip(MOVES_ON_ALL_NODES // max(moves, 1), *EPISODES_ON_ALL_NODES))
         return {"episodes": episodes, "parallel": max(2, episodes // 40)}
+
+    @classmethod
+    def probed_moves(cls, threat: Threat, usual: int) -> int:
+        """On all nodes, it is the imitation that limits the agent."""
+        return PROBED_MOVES_ON_ALL_NODES if threat.task.is_global else usual
 
     def playground_of(self, game: Game) -> Playground:
         settings = self.settings
