@@ -12,7 +12,7 @@ from kit import FLIP_ALGORITHMS, SMALL, as_data, by_degree, by_leaves, make, mak
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import graphattack_env as ga
-from graphattack_env.agents.encoder import Encoder
+from graphattack_env.agents.encoder import ILLEGAL, Encoder
 from graphattack_env.agents.rl_s2v import RLS2V
 from graphattack_env.agents.states import collate, unpad
 from graphattack_env.threats.oracle import Oracle
@@ -103,6 +103,26 @@ def test_more_queries_buy_distinct_attempts(agent, budget, monkeypatch):
 def test_with_enough_queries_an_agent_reaches_the_optimum(agent):
     mine, best = ga.compare(make(edits="remove"), [agent, "exhaustive"], max_queries=100)
     assert [case.fooled for case in mine.cases] == [case.fooled for case in best.cases]
+
+
+@pytest.mark.parametrize(("directed", "edge"), [(False, {0, 1}), (True, {1, 2})])
+def test_the_score_of_a_forced_pick_counts_only_for_an_undirected_flip(
+    agent, directed, edge, monkeypatch
+):
+    """Node 0 has one edge, so the pick after it is forced. The others prefer high degrees."""
+
+    def scores(_, observations, live):
+        is_legal = torch.as_tensor(observations["action_mask"][live] > 0)
+        rows = torch.as_tensor(observations["nodes"][live]).reshape(*is_legal.shape, -1)
+        degrees = rows[..., env.unwrapped.columns.index("log_degree")]
+        is_forced = is_legal.sum(dim=1, keepdim=True) == 1
+        return torch.where(is_legal, torch.where(is_forced, 100.0, degrees), ILLEGAL)
+
+    data = as_data(nx.Graph([(0, 1), (1, 2), (2, 3), (2, 4), (3, 4)]))
+    env = make(dataset=data, victim=by_degree, edits="remove", directed=directed)
+    monkeypatch.setattr(type(agent), "scores", scores)
+    ((_, *ends),) = ga.evaluate(env, agent, targets=[1]).cases[0].edits
+    assert set(ends) == edge
 
 
 def test_an_agent_acts_in_an_ordinary_loop(agent):

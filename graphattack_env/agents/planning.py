@@ -9,6 +9,7 @@ from graphattack_env.agents.agent import Agent
 from graphattack_env.agents.encoder import ILLEGAL
 from graphattack_env.agents.graph_imitation import ImitatedVictim
 from graphattack_env.core.flips import flip_keys
+from graphattack_env.core.traits import Trait
 from graphattack_env.envs.episodes import Episodes
 from graphattack_env.envs.game import Game
 from graphattack_env.threats.oracle import Oracle
@@ -72,9 +73,9 @@ class _Search:
         is_legal = (scores > ILLEGAL / 2).numpy()
         if self.agent.ranks_by == "policy":
             gains = self.merit[live, None] + scores.log_softmax(1).numpy()
-        else:  # training skips a pick that has no alternative, so its score means nothing
-            has_choice = is_legal.sum(axis=1, keepdims=True) > 1
-            gains = np.where(has_choice, scores.numpy(), self.merit[live, None])
+        else:
+            is_learnt = self._has_learnt_scores(live, is_legal)
+            gains = np.where(is_learnt[:, None], scores.numpy(), self.merit[live, None])
         options = np.full((len(self.merit), scores.shape[1]), -np.inf)
         options[:, 0] = self.merit  # a finished line stays in the running
         options[live] = np.where(is_legal, gains, -np.inf)
@@ -101,6 +102,16 @@ class _Search:
         for first, hidden in zip(self.firsts, self.hides, strict=True):
             lines = [e for e in range(first, first + self.beam) if self.merit[e] > -np.inf]
             yield Plan([self.episodes.flips(e) for e in lines[:count]], hidden)
+
+    def _has_learnt_scores(self, live: np.ndarray, is_legal: np.ndarray) -> np.ndarray:
+        """Training skips a pick that has no alternative, so its score mostly means nothing.
+
+        But the second pick of an undirected flip is like those that were made from the other end.
+        """
+        has_choice = is_legal.sum(axis=1) > 1
+        if {Trait.UNDIRECTED, Trait.SINGLE_FLIPS} <= self.game.threat.traits:
+            return has_choice | (self.episodes.buffers.status["first"][live] >= 0)
+        return has_choice
 
     def _take_best(self, options: np.ndarray, count: int) -> np.ndarray:
         """Each target's places of its best options, of which the first `count` become merits."""
