@@ -81,6 +81,7 @@ def guide(data_folder, monkeypatch):
     return lambda name: run(blocks(ROOT / "docs" / "guides" / f"{name}.md"))
 
 
+@pytest.mark.slow
 def test_the_guide_to_molecules(guide):
     names = guide("molecules")
     for table in (names["table"], names["values"]):
@@ -98,6 +99,7 @@ def test_the_guide_to_fraud(guide):
         assert (after < before).all()
 
 
+@pytest.mark.slow
 def test_the_guide_to_directed_graphs(guide):
     reports = guide("directed")["reports"]
     assert all(report.exact and report.successes for report in reports.values())

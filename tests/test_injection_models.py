@@ -10,6 +10,7 @@ from torch_geometric.nn import GAT, GCNConv
 from valued import NEW, Reader, random_graph
 
 import graphattack_env as ga
+from graphattack_env.agents.nipa import GOOD, InjectionPlayground
 from graphattack_env.attacks.random import random_flips
 from graphattack_env.core.flips import stack_flips
 from graphattack_env.core.injections import NO_LABEL, injections
@@ -308,7 +309,27 @@ def test_an_agent_closes_most_of_the_gap_on_held_out_targets(algorithm, tmp_path
     assert learnt - chance >= 0.7 * (optimum - chance) > 0
 
 
-@pytest.mark.parametrize("stage", [{}, pytest.param({"poisoned": 2}, marks=pytest.mark.slow)])
+def test_on_all_nodes_each_edge_of_nipa_is_rewarded_for_the_nodes_that_it_brings_down():
+    game = make("GlobalInject", inject=8, budget=64).unwrapped.problem.game
+    playground, rng = (
+        InjectionPlayground(game, 1, credit=True, teacher=0),
+        np.random.default_rng(0),
+    )
+
+    def score(states):
+        (state,) = states
+        return np.where(state.mask, rng.random(len(state.mask)), -1)[None]
+
+    moves = playground.play(score, rng).episodes
+    partners = [move.steps[-1] for move in moves if move.steps[-1].state.progress[0] > 0]
+    fallen = sum((step.rewards[0] + 1) * GOOD for step in partners)
+    assert len(partners) == 64
+    assert fallen == pytest.approx(playground.envs.episodes.won[0].sum())
+    assert fallen > 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stage", [{}, {"poisoned": 2}])
 def test_nipa_does_twice_the_harm_of_chance_on_all_nodes(stage):
     """On three graphs, as the harm on the 60 test nodes of one varies threefold."""
     harms = []
