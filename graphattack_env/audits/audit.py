@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from graphattack_env.audits.bounds import bounds_grid, bounds_table, notes_of
-from graphattack_env.audits.method import method_paragraph
+from graphattack_env.audits.method import measure_of, method_paragraph
 from graphattack_env.audits.settings import Setting
 from graphattack_env.audits.weakness import Facts, case_table
 from graphattack_env.core.progress import working
@@ -81,7 +81,7 @@ class Audit:
                 first.heading()[2],
                 "",
                 bounds_grid(self.reports).terminal(),
-                f"The worst-case {first.accuracy_name} lies between certified and attacked. "
+                f"The worst-case {measure_of(first)} lies between certified and attacked. "
                 "Other metrics may get worse than shown.",
                 *(f"Note: {note}." for note in notes_of(self.reports)),
             ]

@@ -35,7 +35,7 @@ def method_paragraph(reports: Reports) -> str:
         results = "; ".join(_result(budget, report) for budget, report in budgets.items())
         sentences += [
             f"Under the threat “{threat}”, t{threat_words[1:]}",
-            f"The worst-case {_measure(first)} is {results}.",
+            f"The worst-case {measure_of(first)} is {results}.",
         ]
     cases = [case for report in reports.values() for case in report.cases]
     sentences.append("The attacker knows the model, but no label of a judged case.")
@@ -50,7 +50,7 @@ def method_paragraph(reports: Reports) -> str:
     return " ".join(sentences)
 
 
-def _measure(report: Report) -> str:
+def measure_of(report: Report) -> str:
     return "share of unmoved values" if report.accuracy_name == "unmoved" else "accuracy"
 
 
